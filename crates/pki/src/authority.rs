@@ -1,0 +1,188 @@
+use std::{
+    path::Path,
+    time::{Duration, SystemTime, UNIX_EPOCH},
+};
+
+use ring::digest;
+use x509_cert::{
+    TbsCertificate, Version,
+    attr::AttributeTypeAndValue,
+    der::{
+        self, Any, Decode, Encode, Tag,
+        asn1::{BitString, GeneralizedTime, UtcTime},
+        oid::db::rfc4519,
+    },
+    ext::Extension,
+    name::{Name, RdnSequence},
+    serial_number::SerialNumber,
+    time::{Time, Validity},
+};
+
+use crate::{
+    Certificate, Error, FileError, MAX_CREDENTIAL_LEN, PrivateKey, PublicKey, Role, Template,
+    extensions, template,
+};
+
+/// Validity starts this much early, so that a host whose clock lags accepts a new certificate.
+const BACKDATE: Duration = Duration::from_secs(10 * 60);
+
+/// A certificate authority: a CA certificate and its key.
+#[derive(Debug)]
+pub struct Authority {
+    certificate: Certificate,
+    key: PrivateKey,
+}
+
+impl Authority {
+    /// Makes a self-signed root, valid from ten minutes before `now`.
+    pub fn create(
+        name: &str,
+        key: PrivateKey,
+        now: SystemTime,
+        valid_for: Duration,
+    ) -> Result<Self, Error> {
+        template::check_name(name)?;
+        let name = distinguished_name(name).map_err(Error::malformed)?;
+        let draft = Draft {
+            issuer: name.clone(),
+            subject: name,
+            validity: validity(now, valid_for)?,
+            key: key.public_key(),
+            extensions: extensions::for_authority(key.public_key()).map_err(Error::malformed)?,
+        };
+        Ok(Self { certificate: draft.sign(&key)?, key })
+    }
+
+    /// Uses an existing root or intermediate.
+    pub fn new(certificate: Certificate, key: PrivateKey) -> Result<Self, Error> {
+        if !certificate.is_authority() {
+            return Err(Error::NotAuthority(certificate.name().to_owned()));
+        }
+        if certificate.public_key() != key.public_key() {
+            return Err(Error::KeyMismatch(certificate.name().to_owned()));
+        }
+        Ok(Self { certificate, key })
+    }
+
+    /// Reads a key, and finds its certificate in a file that may hold a whole bundle.
+    pub fn load(certificates: &Path, key_file: &Path) -> Result<Self, FileError> {
+        let mut bundle = Certificate::load_all(certificates)?;
+        let key = PrivateKey::load(key_file)?;
+        let own = bundle.iter().position(|candidate| candidate.public_key() == key.public_key());
+        Self::new(bundle.swap_remove(own.unwrap_or(0)), key).map_err(|error| match error {
+            Error::KeyMismatch(_) => error.in_file(key_file),
+            _ => error.in_file(certificates),
+        })
+    }
+
+    /// The CA's own certificate.
+    pub fn certificate(&self) -> &Certificate {
+        &self.certificate
+    }
+
+    /// The CA's key.
+    pub fn key(&self) -> &PrivateKey {
+        &self.key
+    }
+
+    /// Certifies `key`, from ten minutes before `now` until `valid_for` after it or the CA's own
+    /// end, whichever comes first.
+    pub fn issue(
+        &self,
+        holder: &Template,
+        key: &PublicKey,
+        now: SystemTime,
+        valid_for: Duration,
+    ) -> Result<Certificate, Error> {
+        holder.check()?;
+        self.certificate.check_validity(now).map_err(Error::AuthorityUnusable)?;
+        let remaining = self.certificate.not_after().duration_since(now).unwrap_or_default();
+        let validity = validity(now, valid_for.min(remaining))?;
+        let draft = self.draft(holder, key, validity).map_err(Error::malformed)?;
+        let certificate = draft.sign(&self.key)?;
+
+        let len = certificate.der().len() + key.max_signature_len();
+        if holder.roles.contains(&Role::Host) && len > MAX_CREDENTIAL_LEN {
+            return Err(Error::TooLarge(len));
+        }
+        Ok(certificate)
+    }
+
+    fn draft<'a>(
+        &self,
+        holder: &Template,
+        key: &'a PublicKey,
+        validity: Validity,
+    ) -> der::Result<Draft<'a>> {
+        let own = x509_cert::Certificate::from_der(self.certificate.der())?.tbs_certificate;
+        Ok(Draft {
+            extensions: extensions::for_holder(holder, &own)?,
+            issuer: own.subject,
+            subject: distinguished_name(&holder.name)?,
+            validity,
+            key,
+        })
+    }
+}
+
+struct Draft<'a> {
+    issuer: Name,
+    subject: Name,
+    validity: Validity,
+    key: &'a PublicKey,
+    extensions: Vec<Extension>,
+}
+
+impl Draft<'_> {
+    fn sign(self, signer: &PrivateKey) -> Result<Certificate, Error> {
+        let tbs = self.into_tbs(signer).map_err(Error::malformed)?;
+        let signature = signer.sign(&tbs.to_der().map_err(Error::malformed)?)?;
+        let signed = x509_cert::Certificate {
+            signature_algorithm: tbs.signature.clone(),
+            tbs_certificate: tbs,
+            signature: BitString::from_bytes(&signature).map_err(Error::malformed)?,
+        };
+        Certificate::from_der(&signed.to_der().map_err(Error::malformed)?)
+    }
+
+    fn into_tbs(self, signer: &PrivateKey) -> der::Result<TbsCertificate> {
+        let mut tbs = TbsCertificate {
+            version: Version::V3,
+            serial_number: SerialNumber::new(&[1])?,
+            signature: signer.signature_algorithm()?,
+            issuer: self.issuer,
+            validity: self.validity,
+            subject: self.subject,
+            subject_public_key_info: self.key.to_info(),
+            issuer_unique_id: None,
+            subject_unique_id: None,
+            extensions: Some(self.extensions),
+        };
+        // A hash of the contents is unique without a database, and keeps test vectors stable.
+        let mut serial = digest::digest(&digest::SHA256, &tbs.to_der()?).as_ref()[..16].to_vec();
+        serial[0] = serial[0] & 0x3f | 0x40; // positive, and always 16 bytes
+        tbs.serial_number = SerialNumber::new(&serial)?;
+        Ok(tbs)
+    }
+}
+
+fn distinguished_name(name: &str) -> der::Result<Name> {
+    let value = Any::new(Tag::Utf8String, name.as_bytes())?;
+    Ok(RdnSequence(vec![vec![AttributeTypeAndValue { oid: rfc4519::CN, value }].try_into()?]))
+}
+
+fn validity(now: SystemTime, valid_for: Duration) -> Result<Validity, Error> {
+    let now = now.duration_since(UNIX_EPOCH).map_err(|_| Error::Validity)?;
+    let end = now.checked_add(valid_for).filter(|_| valid_for.as_secs() > 0);
+    // RFC 5280 wants the short form for as long as it reaches.
+    let time = |since_epoch| {
+        UtcTime::from_unix_duration(since_epoch)
+            .map(Time::UtcTime)
+            .or_else(|_| GeneralizedTime::from_unix_duration(since_epoch).map(Time::GeneralTime))
+            .map_err(|_| Error::Validity)
+    };
+    Ok(Validity {
+        not_before: time(now.saturating_sub(BACKDATE))?,
+        not_after: time(end.ok_or(Error::Validity)?)?,
+    })
+}

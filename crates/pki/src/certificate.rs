@@ -1,0 +1,157 @@
+use std::{net::IpAddr, path::Path, time::SystemTime};
+
+use rustls_pki_types::CertificateDer;
+use x509_cert::{
+    der::{Decode, oid::db::rfc4519},
+    name::Name,
+};
+
+use crate::{
+    Error, FileError, Mac, PublicKey, Role, Template, VerifyError, extensions, files, pem, template,
+};
+
+/// The largest certificate that is parsed.
+const MAX_LEN: usize = 8192;
+
+/// A parsed certificate. What it says counts only once a [`TrustBundle`](crate::TrustBundle)
+/// has verified it.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Certificate {
+    der: CertificateDer<'static>,
+    holder: Template,
+    key: PublicKey,
+    issuer: String,
+    serial: Vec<u8>,
+    not_before: SystemTime,
+    not_after: SystemTime,
+    is_authority: bool,
+    is_self_issued: bool,
+}
+
+impl Certificate {
+    /// Parses up to 8 KiB of DER.
+    pub fn from_der(der: &[u8]) -> Result<Self, Error> {
+        if der.len() > MAX_LEN {
+            return Err(Error::Malformed(format!("it is larger than {MAX_LEN} bytes")));
+        }
+        let tbs = x509_cert::Certificate::from_der(der).map_err(Error::malformed)?.tbs_certificate;
+        let holder = extensions::read_holder(common_name(&tbs.subject)?, &tbs)?;
+        holder.check()?;
+        Ok(Self {
+            der: der.to_vec().into(),
+            holder,
+            key: PublicKey::from_info(&tbs.subject_public_key_info)?,
+            issuer: common_name(&tbs.issuer)?,
+            serial: tbs.serial_number.as_bytes().to_vec(),
+            not_before: tbs.validity.not_before.to_system_time(),
+            not_after: tbs.validity.not_after.to_system_time(),
+            is_authority: extensions::is_authority(&tbs).map_err(Error::malformed)?,
+            is_self_issued: tbs.subject == tbs.issuer,
+        })
+    }
+
+    /// Parses every `CERTIFICATE` block of `text`. There is at least one.
+    pub fn all_from_pem(text: &str) -> Result<Vec<Self>, Error> {
+        let blocks = pem::decode::<CertificateDer>(text, "certificate")?;
+        blocks.iter().map(|der| Self::from_der(der)).collect()
+    }
+
+    /// Reads every certificate of a PEM file. There is at least one.
+    pub fn load_all(path: &Path) -> Result<Vec<Self>, FileError> {
+        files::load(path, Self::all_from_pem)
+    }
+
+    /// Reads the first certificate of a PEM file.
+    pub fn load(path: &Path) -> Result<Self, FileError> {
+        Ok(Self::load_all(path)?.swap_remove(0))
+    }
+
+    /// The certificate as a `CERTIFICATE` block.
+    pub fn to_pem(&self) -> String {
+        pem::encode("CERTIFICATE", &self.der)
+    }
+
+    /// The certificate as DER.
+    pub fn der(&self) -> &[u8] {
+        &self.der
+    }
+
+    /// The holder's name, which has no control characters.
+    pub fn name(&self) -> &str {
+        &self.holder.name
+    }
+
+    /// The holder's MAC. Every host has one.
+    pub fn mac(&self) -> Option<Mac> {
+        self.holder.mac
+    }
+
+    /// The holder's IP addresses.
+    pub fn addresses(&self) -> &[IpAddr] {
+        &self.holder.addresses
+    }
+
+    /// The roles granted, of those that this version knows.
+    pub fn roles(&self) -> &[Role] {
+        &self.holder.roles
+    }
+
+    /// The holder's key.
+    pub fn public_key(&self) -> &PublicKey {
+        &self.key
+    }
+
+    /// The issuer's name.
+    pub fn issuer(&self) -> &str {
+        &self.issuer
+    }
+
+    /// The serial number, big-endian.
+    pub fn serial(&self) -> &[u8] {
+        &self.serial
+    }
+
+    /// The first moment of validity.
+    pub fn not_before(&self) -> SystemTime {
+        self.not_before
+    }
+
+    /// The last moment of validity.
+    pub fn not_after(&self) -> SystemTime {
+        self.not_after
+    }
+
+    /// Whether the holder may issue certificates.
+    pub fn is_authority(&self) -> bool {
+        self.is_authority
+    }
+
+    pub(crate) fn is_root(&self) -> bool {
+        self.is_authority && self.is_self_issued
+    }
+
+    pub(crate) fn typed_der(&self) -> &CertificateDer<'static> {
+        &self.der
+    }
+
+    pub(crate) fn check_validity(&self, now: SystemTime) -> Result<(), VerifyError> {
+        let Self { not_before, not_after, .. } = *self;
+        let name = || self.name().to_owned();
+        if now < not_before {
+            Err(VerifyError::NotYetValid { name: name(), not_before, not_after, now })
+        } else if now > not_after {
+            Err(VerifyError::Expired { name: name(), not_before, not_after, now })
+        } else {
+            Ok(())
+        }
+    }
+}
+
+fn common_name(name: &Name) -> Result<String, Error> {
+    let mut attributes = name.0.iter().flat_map(|part| part.0.iter());
+    let attribute = attributes.find(|attribute| attribute.oid == rfc4519::CN);
+    let text = attribute.and_then(|attribute| str::from_utf8(attribute.value.value()).ok());
+    let text = text.ok_or_else(|| Error::malformed("its subject or issuer has no common name"))?;
+    template::check_name(text)?;
+    Ok(text.to_owned())
+}

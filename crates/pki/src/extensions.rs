@@ -1,0 +1,117 @@
+//! The X.509 extensions that carry a [`Template`], in both directions.
+
+use std::net::IpAddr;
+
+use x509_cert::{
+    TbsCertificate,
+    der::{
+        self, Any, Decode, Encode, Tag, Tagged,
+        asn1::OctetString,
+        oid::{AssociatedOid, ObjectIdentifier},
+    },
+    ext::{
+        Extension,
+        pkix::{
+            AuthorityKeyIdentifier, BasicConstraints, ExtendedKeyUsage, KeyUsage, KeyUsages,
+            SubjectAltName, SubjectKeyIdentifier,
+            name::{GeneralName, OtherName},
+        },
+    },
+};
+
+use crate::{Error, Mac, PublicKey, Role, Template};
+
+const ID_ON_MAC_ADDRESS: ObjectIdentifier = ObjectIdentifier::new_unwrap("1.3.6.1.5.5.7.8.12");
+
+fn encode(
+    extn_id: ObjectIdentifier,
+    critical: bool,
+    value: &impl Encode,
+) -> der::Result<Extension> {
+    Ok(Extension { extn_id, critical, extn_value: OctetString::new(value.to_der()?)? })
+}
+
+pub(crate) fn for_authority(key: &PublicKey) -> der::Result<Vec<Extension>> {
+    let constraints = BasicConstraints { ca: true, path_len_constraint: None };
+    let usage = KeyUsage(KeyUsages::KeyCertSign | KeyUsages::CRLSign);
+    Ok(vec![
+        encode(BasicConstraints::OID, true, &constraints)?,
+        encode(KeyUsage::OID, true, &usage)?,
+        encode(SubjectKeyIdentifier::OID, false, &OctetString::new(&key.fingerprint()[..20])?)?,
+    ])
+}
+
+pub(crate) fn for_holder(
+    holder: &Template,
+    issuer: &TbsCertificate,
+) -> der::Result<Vec<Extension>> {
+    let mut extensions =
+        vec![encode(KeyUsage::OID, true, &KeyUsage(KeyUsages::DigitalSignature.into()))?];
+
+    // As raw values, because the OID type has no room for an arc as large as a UUID.
+    let roles = holder.roles.iter().map(|role| Any::new(Tag::ObjectIdentifier, role.oid()));
+    extensions.push(encode(ExtendedKeyUsage::OID, false, &roles.collect::<Result<Vec<_>, _>>()?)?);
+
+    let mut names: Vec<GeneralName> = holder.addresses.iter().map(|&ip| ip.into()).collect();
+    if let Some(mac) = holder.mac {
+        let value = Any::new(Tag::OctetString, mac.0)?;
+        names.push(GeneralName::OtherName(OtherName { type_id: ID_ON_MAC_ADDRESS, value }));
+    }
+    if !names.is_empty() {
+        extensions.push(encode(SubjectAltName::OID, false, &names)?);
+    }
+
+    // OpenSSL needs this to tell apart two CAs of one name.
+    if let Some((_, SubjectKeyIdentifier(id))) = issuer.get()? {
+        let id = AuthorityKeyIdentifier { key_identifier: Some(id), ..Default::default() };
+        extensions.push(encode(AuthorityKeyIdentifier::OID, false, &id)?);
+    }
+    Ok(extensions)
+}
+
+pub(crate) fn read_holder(name: String, tbs: &TbsCertificate) -> Result<Template, Error> {
+    let roles = read_roles(tbs).map_err(Error::malformed)?;
+    let mut holder = Template { name, mac: None, addresses: Vec::new(), roles };
+    let names = tbs.get::<SubjectAltName>().map_err(Error::malformed)?;
+    for name in names.into_iter().flat_map(|(_, names)| names.0) {
+        match name {
+            GeneralName::IpAddress(octets) => {
+                holder.addresses.push(read_address(octets.as_bytes())?)
+            }
+            GeneralName::OtherName(other) if other.type_id == ID_ON_MAC_ADDRESS => {
+                match (other.value.tag(), other.value.value().try_into(), holder.mac) {
+                    (Tag::OctetString, Ok(octets), None) => holder.mac = Some(Mac(octets)),
+                    _ => return Err(Error::malformed("it must hold one MAC of six bytes")),
+                }
+            }
+            _ => {}
+        }
+    }
+    Ok(holder)
+}
+
+fn read_address(octets: &[u8]) -> Result<IpAddr, Error> {
+    <[u8; 4]>::try_from(octets)
+        .map(IpAddr::from)
+        .or_else(|_| <[u8; 16]>::try_from(octets).map(IpAddr::from))
+        .map_err(|_| Error::malformed("an IP address has neither 4 nor 16 bytes"))
+}
+
+fn read_roles(tbs: &TbsCertificate) -> der::Result<Vec<Role>> {
+    let mut extensions = tbs.extensions.iter().flatten();
+    let Some(extension) = extensions.find(|extension| extension.extn_id == ExtendedKeyUsage::OID)
+    else {
+        return Ok(Vec::new());
+    };
+    let usages = Vec::<Any>::from_der(extension.extn_value.as_bytes())?;
+    let granted = |role: &Role| {
+        usages
+            .iter()
+            .any(|usage| usage.tag() == Tag::ObjectIdentifier && usage.value() == role.oid())
+    };
+    Ok(Role::ALL.into_iter().filter(granted).collect())
+}
+
+pub(crate) fn is_authority(tbs: &TbsCertificate) -> der::Result<bool> {
+    Ok(tbs.get::<BasicConstraints>()?.is_some_and(|(_, constraints)| constraints.ca))
+}

@@ -1,0 +1,167 @@
+use std::{fmt, path::Path, str::FromStr};
+
+use ring::{
+    rand::{SecureRandom, SystemRandom},
+    signature::{
+        ECDSA_P256_SHA256_ASN1_SIGNING as P256_SIGNING, EcdsaKeyPair, Ed25519KeyPair, KeyPair,
+        RSA_PSS_SHA256, RsaKeyPair,
+    },
+};
+use rsa::pkcs8::EncodePrivateKey;
+use rustls_pki_types::{PrivatePkcs8KeyDer, alg_id};
+use x509_cert::{
+    der::{self, Any, Decode, Encode, Tag},
+    spki::AlgorithmIdentifierOwned,
+};
+use zeroize::Zeroizing;
+
+use crate::{Error, FileError, PublicKey, files, pem, public_key::Scheme};
+
+/// The kinds of key that [`PrivateKey::generate`] makes. Parses from the lower-case name.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Default)]
+#[non_exhaustive]
+pub enum KeyType {
+    /// Ed25519: the smallest and fastest.
+    #[default]
+    Ed25519,
+    /// ECDSA on P-256 with SHA-256.
+    P256,
+    /// RSA-PSS with SHA-256 and a 2048-bit modulus.
+    Rsa2048,
+    /// RSA-PSS with SHA-256 and a 3072-bit modulus.
+    Rsa3072,
+    /// RSA-PSS with SHA-256 and a 4096-bit modulus. Too large for a host; a CA can use it.
+    Rsa4096,
+}
+
+impl FromStr for KeyType {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self, Error> {
+        match text.to_ascii_lowercase().as_str() {
+            "ed25519" => Ok(Self::Ed25519),
+            "p256" => Ok(Self::P256),
+            "rsa2048" => Ok(Self::Rsa2048),
+            "rsa3072" => Ok(Self::Rsa3072),
+            "rsa4096" => Ok(Self::Rsa4096),
+            _ => Err(Error::KeyTypeName(text.to_owned())),
+        }
+    }
+}
+
+enum Signer {
+    Ed25519(Ed25519KeyPair),
+    P256(EcdsaKeyPair),
+    RsaPss(RsaKeyPair),
+}
+
+/// A signing key.
+pub struct PrivateKey {
+    signer: Signer,
+    public: PublicKey,
+    pkcs8: Zeroizing<Vec<u8>>,
+}
+
+impl PrivateKey {
+    /// Makes a key from the system's random number generator.
+    pub fn generate(key_type: KeyType) -> Result<Self, Error> {
+        let random = SystemRandom::new();
+        let rsa = |bits| {
+            let key = rsa::RsaPrivateKey::new(&mut rsa::rand_core::OsRng, bits);
+            let pkcs8 = key.map_err(|_| Error::Random)?.to_pkcs8_der();
+            Self::from_pkcs8(pkcs8.map_err(|_| Error::UnsupportedKey)?.as_bytes())
+        };
+        match key_type {
+            KeyType::Ed25519 => {
+                let mut seed = Zeroizing::new([0; 32]);
+                random.fill(&mut *seed).map_err(|_| Error::Random)?;
+                Self::from_ed25519_seed(&seed)
+            }
+            KeyType::P256 => {
+                let pkcs8 = EcdsaKeyPair::generate_pkcs8(&P256_SIGNING, &random);
+                Self::from_pkcs8(pkcs8.map_err(|_| Error::Random)?.as_ref())
+            }
+            KeyType::Rsa2048 => rsa(2048),
+            KeyType::Rsa3072 => rsa(3072),
+            KeyType::Rsa4096 => rsa(4096),
+        }
+    }
+
+    /// The Ed25519 key that RFC 8032 derives from `seed`, which must be secret and random.
+    pub fn from_ed25519_seed(seed: &[u8; 32]) -> Result<Self, Error> {
+        // PKCS #8 version 1, as in RFC 8410: ring writes version 2, which OpenSSL 3.0 cannot read.
+        const PREFIX: &[u8] = b"\x30\x2e\x02\x01\x00\x30\x05\x06\x03\x2b\x65\x70\x04\x22\x04\x20";
+        Self::from_pkcs8(&Zeroizing::new([PREFIX, seed].concat()))
+    }
+
+    fn from_pkcs8(pkcs8: &[u8]) -> Result<Self, Error> {
+        let signer = Ed25519KeyPair::from_pkcs8_maybe_unchecked(pkcs8)
+            .map(Signer::Ed25519)
+            .or_else(|_| {
+                EcdsaKeyPair::from_pkcs8(&P256_SIGNING, pkcs8, &SystemRandom::new())
+                    .map(Signer::P256)
+            })
+            .or_else(|_| RsaKeyPair::from_pkcs8(pkcs8).map(Signer::RsaPss))
+            .map_err(|_| Error::UnsupportedKey)?;
+        let public = match &signer {
+            Signer::Ed25519(pair) => PublicKey::new(Scheme::Ed25519, pair.public_key().as_ref()),
+            Signer::P256(pair) => PublicKey::new(Scheme::P256, pair.public_key().as_ref()),
+            Signer::RsaPss(pair) => PublicKey::new(Scheme::RsaPss, pair.public_key().as_ref()),
+        }?;
+        Ok(Self { signer, public, pkcs8: Zeroizing::new(pkcs8.to_vec()) })
+    }
+
+    /// Reads the first `PRIVATE KEY` block (PKCS #8) of `text`.
+    pub fn from_pem(text: &str) -> Result<Self, Error> {
+        if text.contains("BEGIN ENCRYPTED PRIVATE KEY") {
+            return Err(Error::EncryptedKey);
+        }
+        let blocks =
+            Zeroizing::new(pem::decode::<PrivatePkcs8KeyDer>(text, "PKCS #8 private key")?);
+        Self::from_pkcs8(blocks[0].secret_pkcs8_der())
+    }
+
+    /// Reads a PEM file.
+    pub fn load(path: &Path) -> Result<Self, FileError> {
+        files::load(path, Self::from_pem)
+    }
+
+    /// The key as a `PRIVATE KEY` block, wiped when it is dropped.
+    pub fn to_pem(&self) -> impl std::ops::Deref<Target = String> + use<> {
+        Zeroizing::new(pem::encode("PRIVATE KEY", &self.pkcs8))
+    }
+
+    /// The public half.
+    pub fn public_key(&self) -> &PublicKey {
+        &self.public
+    }
+
+    /// Signs `message`. Start each kind of message with a label of its own.
+    pub fn sign(&self, message: &[u8]) -> Result<Vec<u8>, Error> {
+        let random = SystemRandom::new();
+        match &self.signer {
+            Signer::Ed25519(pair) => Ok(pair.sign(message).as_ref().to_vec()),
+            Signer::P256(pair) => pair.sign(&random, message).map(|made| made.as_ref().to_vec()),
+            Signer::RsaPss(pair) => {
+                let mut signature = vec![0; self.public.max_signature_len()];
+                pair.sign(&RSA_PSS_SHA256, &random, message, &mut signature).map(|()| signature)
+            }
+        }
+        .map_err(|_| Error::Random)
+    }
+
+    pub(crate) fn signature_algorithm(&self) -> der::Result<AlgorithmIdentifierOwned> {
+        let contents = match self.signer {
+            Signer::Ed25519(_) => alg_id::ED25519,
+            Signer::P256(_) => alg_id::ECDSA_SHA256,
+            Signer::RsaPss(_) => alg_id::RSA_PSS_SHA256,
+        };
+        AlgorithmIdentifierOwned::from_der(&Any::new(Tag::Sequence, contents.as_ref())?.to_der()?)
+    }
+}
+
+impl fmt::Debug for PrivateKey {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "PrivateKey({})", self.public)
+    }
+}

@@ -1,0 +1,40 @@
+use std::fmt;
+
+/// What a CA allows a key to do. Each role is an extended key usage.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Role {
+    /// Takes part in a LAN with the certificate's MAC and addresses.
+    Host,
+    /// Also forwards packets whose source is outside the LAN.
+    Router,
+}
+
+/// The DER contents of the OID `2.25.288440138592348799498851287420011178222.n`, below a UUID as
+/// ITU-T X.667 allows without registration.
+const fn role_oid(n: u8) -> [u8; 21] {
+    [
+        0x69, 0x83, 0xb1, 0xff, 0xc6, 0xb3, 0xaa, 0x80, 0x9a, 0x9c, 0xab, 0x87, 0x8f, 0xfc, 0xd9,
+        0x94, 0x8b, 0xb9, 0xd1, 0x6e, n,
+    ]
+}
+
+impl Role {
+    pub(crate) const ALL: [Self; 2] = [Self::Host, Self::Router];
+
+    pub(crate) fn oid(self) -> &'static [u8] {
+        match self {
+            Self::Host => &const { role_oid(1) },
+            Self::Router => &const { role_oid(2) },
+        }
+    }
+}
+
+impl fmt::Display for Role {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Host => "host",
+            Self::Router => "router",
+        })
+    }
+}

@@ -1,0 +1,66 @@
+use std::net::IpAddr;
+
+use crate::{Error, Mac, Role};
+
+/// What a certificate says about its holder.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Template {
+    /// The name that people see: 1 to 64 characters.
+    pub name: String,
+    /// The holder's Ethernet address.
+    pub mac: Option<Mac>,
+    /// The IP addresses that the holder may use.
+    pub addresses: Vec<IpAddr>,
+    /// What the holder may do.
+    pub roles: Vec<Role>,
+}
+
+impl Template {
+    /// A host with fixed addresses.
+    pub fn host(name: &str, mac: Mac, addresses: impl IntoIterator<Item = IpAddr>) -> Self {
+        Self {
+            name: name.to_owned(),
+            mac: Some(mac),
+            addresses: addresses.into_iter().collect(),
+            roles: vec![Role::Host],
+        }
+    }
+
+    pub(crate) fn check(&self) -> Result<(), Error> {
+        check_name(&self.name)?;
+        if self.roles.contains(&Role::Host) && (self.mac.is_none() || self.addresses.is_empty()) {
+            return Err(Error::IncompleteHost);
+        }
+        if let Some(mac) = self.mac.filter(|mac| !mac.is_unicast()) {
+            return Err(Error::MacNotUnicast(mac));
+        }
+        for (index, &address) in self.addresses.iter().enumerate() {
+            if !is_lan_unicast(address) {
+                return Err(Error::AddressNotUnicast(address));
+            }
+            if self.addresses[..index].contains(&address) {
+                return Err(Error::DuplicateAddress(address));
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Names reach terminals and logs, so they hold nothing that could steer one.
+pub(crate) fn check_name(name: &str) -> Result<(), Error> {
+    let steers =
+        |c: char| c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    if name.trim().is_empty() || name.chars().count() > 64 || name.chars().any(steers) {
+        return Err(Error::Name(name.to_owned()));
+    }
+    Ok(())
+}
+
+fn is_lan_unicast(address: IpAddr) -> bool {
+    let special = match address {
+        IpAddr::V4(v4) => v4.is_broadcast(),
+        IpAddr::V6(v6) => v6.to_ipv4_mapped().is_some(),
+    };
+    !(special || address.is_unspecified() || address.is_multicast() || address.is_loopback())
+}
