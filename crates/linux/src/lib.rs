@@ -1,0 +1,25 @@
+//! The Linux interfaces under `clld`.
+//!
+//! - [`Tap`] and [`PacketRing`] carry frames, and [`offload`] cuts and joins the large ones.
+//! - [`Netlink`] moves addresses and routes and puts the guard on the raw interface.
+//! - [`sandbox`] builds private LANs in network namespaces.
+
+#![allow(unsafe_code, reason = "ioctls and shared rings have no safe wrappers")]
+
+mod clock;
+mod error;
+mod netlink;
+pub mod offload;
+mod packet_socket;
+mod ring;
+pub mod sandbox;
+mod tap;
+mod wait;
+
+pub use clock::since_boot;
+pub use error::Error;
+pub use netlink::{Guard, Link, Netlink, Settings};
+pub use packet_socket::PacketSocket;
+pub use ring::{PacketRing, Receiver, Sender};
+pub use tap::Tap;
+pub use wait::{Interest, StopSignals, Waker};

@@ -1,0 +1,152 @@
+use std::net::IpAddr;
+
+use netlink_packet_core::{NLM_F_CREATE, NLM_F_EXCL};
+use netlink_packet_route::{
+    link::{
+        AfSpecInet6, AfSpecUnspec, In6AddrGenMode, InfoKind, LinkAttribute, LinkFlags, LinkInfo,
+        LinkLayerType, LinkMessage,
+    },
+    neighbour::{NeighbourAddress, NeighbourAttribute, NeighbourMessage},
+};
+
+use super::{Message, Netlink};
+use crate::{
+    Error,
+    error::{Doing, unless_done},
+};
+
+/// A network interface, as it was when it was looked up.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Link {
+    /// The kernel's number for it.
+    pub index: u32,
+    /// Its name.
+    pub name: String,
+    /// Its address, if it is an Ethernet interface.
+    pub mac: Option<[u8; 6]>,
+    /// The most bytes that follow an Ethernet header.
+    pub mtu: u32,
+    /// Whether it has been set up; the cable may still be out.
+    pub is_up: bool,
+    /// Whether it is a TAP or TUN.
+    pub is_tap: bool,
+    /// The index of the bridge or bond that it is a port of.
+    pub controller: Option<u32>,
+}
+
+impl Link {
+    fn parse(message: LinkMessage) -> Self {
+        let header = message.header;
+        let mut link = Self {
+            index: header.index,
+            name: String::new(),
+            mac: None,
+            mtu: 0,
+            is_up: header.flags.contains(LinkFlags::Up),
+            is_tap: false,
+            controller: None,
+        };
+        for attribute in message.attributes {
+            match attribute {
+                LinkAttribute::IfName(name) => link.name = name,
+                LinkAttribute::Address(mac) if header.link_layer_type == LinkLayerType::Ether => {
+                    link.mac = mac.try_into().ok();
+                }
+                LinkAttribute::Mtu(mtu) => link.mtu = mtu,
+                LinkAttribute::Controller(index) => link.controller = Some(index),
+                LinkAttribute::LinkInfo(info) => {
+                    link.is_tap = info.contains(&LinkInfo::Kind(InfoKind::Tun));
+                }
+                _ => {}
+            }
+        }
+        link
+    }
+}
+
+impl Netlink {
+    /// Every interface.
+    pub fn links(&mut self) -> Result<Vec<Link>, Error> {
+        self.dump(Message::GetLink(LinkMessage::default()), |message| match message {
+            Message::NewLink(link) => Some(Link::parse(link)),
+            _ => None,
+        })
+        .doing("list the interfaces")
+    }
+
+    /// The interface called `name`.
+    pub fn link(&mut self, name: &str) -> Result<Link, Error> {
+        let found = self.links()?.into_iter().find(|link| link.name == name);
+        found.ok_or(nix::Error::ENODEV).doing(format_args!("find {name}"))
+    }
+
+    /// Gives `link` a MAC, an MTU and the link-local IPv6 address that follows from the MAC.
+    pub fn configure(&mut self, link: &Link, mac: [u8; 6], mtu: u32) -> Result<(), Error> {
+        self.set_link(link, vec![LinkAttribute::Address(mac.to_vec()), LinkAttribute::Mtu(mtu)])?;
+        let eui64 = AfSpecUnspec::Inet6(vec![AfSpecInet6::AddrGenMode(In6AddrGenMode::Eui64)]);
+        let result = self.set_link(link, vec![LinkAttribute::AfSpecUnspec(vec![eui64])]);
+        unless_done(result, &[libc::EAFNOSUPPORT]) // there is no IPv6 here
+    }
+
+    /// Sets `link` up.
+    pub fn set_up(&mut self, link: &Link) -> Result<(), Error> {
+        self.set_state(link, LinkFlags::Up).doing(format_args!("set {} up", link.name))
+    }
+
+    /// Sets `link` down.
+    pub fn set_down(&mut self, link: &Link) -> Result<(), Error> {
+        self.set_state(link, LinkFlags::empty()).doing(format_args!("set {} down", link.name))
+    }
+
+    fn set_state(&mut self, link: &Link, state: LinkFlags) -> std::io::Result<()> {
+        let mut message = LinkMessage::default();
+        message.header.index = link.index;
+        (message.header.flags, message.header.change_mask) = (state, LinkFlags::Up);
+        self.change(Message::SetLink(message), 0)
+    }
+
+    pub(crate) fn set_link(
+        &mut self,
+        link: &Link,
+        attributes: Vec<LinkAttribute>,
+    ) -> Result<(), Error> {
+        let mut message = LinkMessage::default();
+        (message.header.index, message.attributes) = (link.index, attributes);
+        // Only this request, unlike `SetLink`, reaches a driver's own settings.
+        self.change(Message::NewLink(message), 0).doing(format_args!("configure {}", link.name))
+    }
+
+    pub(crate) fn settle(&mut self, link: &Link) -> Result<(), Error> {
+        let mut message = LinkMessage::default();
+        message.header.index = link.index;
+        self.change(Message::GetLink(message), 0).doing(format_args!("find {}", link.name))
+    }
+
+    pub(crate) fn create_link(&mut self, name: &str, info: Vec<LinkInfo>) -> Result<Link, Error> {
+        let mut message = LinkMessage::default();
+        message.attributes =
+            vec![LinkAttribute::IfName(name.into()), LinkAttribute::LinkInfo(info)];
+        self.change(Message::NewLink(message), NLM_F_CREATE | NLM_F_EXCL)
+            .doing(format_args!("create {name}"))?;
+        self.link(name)
+    }
+
+    /// The MAC that the kernel would send to for the neighbour `address`.
+    pub fn neighbour(&mut self, address: IpAddr) -> Result<Option<[u8; 6]>, Error> {
+        let wanted = NeighbourAttribute::Destination(match address {
+            IpAddr::V4(address) => NeighbourAddress::Inet(address),
+            IpAddr::V6(address) => NeighbourAddress::Inet6(address),
+        });
+        let found = self.dump(Message::GetNeighbour(NeighbourMessage::default()), |message| {
+            let Message::NewNeighbour(entry) = message else { return None };
+            entry.attributes.iter().find_map(|attribute| match attribute {
+                NeighbourAttribute::LinkLayerAddress(mac) if entry.attributes.contains(&wanted) => {
+                    mac[..].try_into().ok()
+                }
+                _ => None,
+            })
+        });
+        Ok(found.doing("list the neighbours")?.pop())
+    }
+}

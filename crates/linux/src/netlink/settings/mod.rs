@@ -1,0 +1,100 @@
+//! An interface's addresses and routes: reading them, taking them off and putting them back.
+
+mod address;
+mod route;
+
+use std::net::IpAddr;
+
+use ipnet::IpNet;
+use netlink_packet_core::{Emitable, Parseable};
+use netlink_packet_route::AddressFamily;
+use serde::{Deserialize, Serialize};
+
+use super::{Link, Netlink};
+use crate::{Error, error::Doing};
+
+/// The addresses and routes of one interface, in a form that can be stored.
+///
+/// Link-local IPv6 addresses are left out: the kernel makes them by itself.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Settings {
+    addresses: Vec<Saved>,
+    routes: Vec<Saved>,
+}
+
+/// An object as the kernel described it. Netlink is a stable interface, and loses no detail.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+struct Saved {
+    network: IpNet,
+    /// The index that the interface had, which multipath routes mention among others.
+    index: u32,
+    #[serde(with = "hex")]
+    netlink: Vec<u8>,
+}
+
+impl Saved {
+    fn new(network: IpNet, link: &Link, message: &impl Emitable) -> Self {
+        let mut netlink = vec![0; message.buffer_len()];
+        message.emit(&mut netlink);
+        Self { network, index: link.index, netlink }
+    }
+
+    fn message<T: Parseable<[u8]>>(&self) -> Result<T, Error> {
+        let parsed = T::parse(&self.netlink).map_err(std::io::Error::other);
+        parsed.doing(format_args!("read the saved settings for {}", self.network))
+    }
+}
+
+impl Settings {
+    /// The addresses, each with its prefix length.
+    pub fn addresses(&self) -> impl Iterator<Item = IpNet> {
+        self.addresses.iter().map(|saved| saved.network)
+    }
+
+    /// Adds what `newer` has and this lacks.
+    pub fn merge(&mut self, newer: &Self) {
+        // An address is described anew as its lifetime runs down.
+        let known: Vec<IpNet> = self.addresses().collect();
+        let addresses = newer.addresses.iter().filter(|saved| !known.contains(&saved.network));
+        self.addresses.extend(addresses.cloned());
+        let routes = newer.routes.iter().filter(|saved| !self.routes.contains(saved));
+        self.routes.extend(routes.cloned().collect::<Vec<_>>());
+    }
+}
+
+impl Netlink {
+    /// What `link` has now.
+    pub fn settings(&mut self, link: &Link) -> Result<Settings, Error> {
+        Ok(Settings { addresses: self.addresses(link)?, routes: self.routes(link)? })
+    }
+
+    /// Takes `settings` off `link`.
+    pub fn remove_settings(&mut self, link: &Link, settings: &Settings) -> Result<(), Error> {
+        settings.routes.iter().try_for_each(|route| self.remove_route(link, route))?;
+        settings.addresses.iter().rev().try_for_each(|address| self.remove_address(link, address))
+    }
+
+    /// Puts `settings` back on `link`, and returns what the kernel refused.
+    #[must_use]
+    pub fn restore_settings(&mut self, link: &Link, settings: &Settings) -> Vec<Error> {
+        let addresses = settings.addresses.iter().map(|saved| self.restore_address(link, saved));
+        let mut refused: Vec<Error> = addresses.filter_map(Result::err).collect();
+        refused.extend(self.add_routes(link, settings.routes.iter()));
+        refused
+    }
+
+    /// Gives `link` the routes of `settings`, but for those that came with an address. Returns what
+    /// the kernel refused.
+    #[must_use]
+    pub fn adopt_routes(&mut self, link: &Link, settings: &Settings) -> Vec<Error> {
+        self.add_routes(link, settings.routes.iter().filter(|saved| !route::is_implied(saved)))
+    }
+}
+
+pub(super) fn family(address: IpAddr) -> AddressFamily {
+    if address.is_ipv4() { AddressFamily::Inet } else { AddressFamily::Inet6 }
+}
+
+fn is_ipv6_link_local(network: IpNet) -> bool {
+    matches!(network, IpNet::V6(network) if network.addr().is_unicast_link_local())
+}

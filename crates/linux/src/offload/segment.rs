@@ -1,0 +1,97 @@
+use super::{
+    GSO_NONE, GSO_TCP_V4, GSO_TCP_V6, GSO_UDP, HEADER_LEN, Header, NEEDS_CHECKSUM, checksum,
+    layout::{self, FIN, IPV4_ID, Layout, PSH, TCP_FLAGS, TCP_SEQUENCE, Transport},
+};
+
+/// Turns what one read of a TAP gave into finished frames.
+#[derive(Debug, Clone, Copy)]
+pub struct Segmenter<'a> {
+    header: Header,
+    frame: &'a [u8],
+    /// Set if the frame must be cut.
+    layout: Option<Layout>,
+}
+
+impl<'a> Segmenter<'a> {
+    /// Takes a virtio header and its frame. `None` if they do not agree.
+    pub fn new(read: &'a [u8]) -> Option<Self> {
+        let (header, frame) = read.split_first_chunk::<HEADER_LEN>()?;
+        let header = Header::parse(header);
+        let start = usize::from(header.checksum_start);
+        let needs_checksum = header.flags & NEEDS_CHECKSUM != 0;
+        if needs_checksum && start + usize::from(header.checksum_offset) + 2 > frame.len() {
+            return None;
+        }
+        let transport = match header.gso_type {
+            GSO_NONE => return Some(Self { header, frame, layout: None }),
+            _ if !needs_checksum || header.segment_len == 0 => return None,
+            GSO_TCP_V4 | GSO_TCP_V6 => Transport::Tcp,
+            GSO_UDP => Transport::Udp,
+            _ => return None,
+        };
+        Some(Self { header, frame, layout: Some(Layout::new(frame, transport, start)?) })
+    }
+
+    /// How many frames there are: at least one.
+    pub fn count(&self) -> usize {
+        let payload_len = self.layout.map_or(0, |layout| self.frame.len() - layout.payload_at);
+        payload_len.div_ceil(usize::from(self.header.segment_len).max(1)).max(1)
+    }
+
+    /// Writes frame number `index` to `out` and returns its length. `None` if it does not fit.
+    pub fn write(&self, index: usize, out: &mut [u8]) -> Option<usize> {
+        let out = match &self.layout {
+            Some(layout) => self.cut(layout, index, out)?,
+            None => {
+                let out = out.get_mut(..self.frame.len())?;
+                out.copy_from_slice(self.frame);
+                out
+            }
+        };
+        if self.header.flags & NEEDS_CHECKSUM != 0 {
+            let (start, offset) = (self.header.checksum_start, self.header.checksum_offset);
+            finish_checksum(&mut out[start.into()..], offset.into())?;
+        }
+        Some(out.len())
+    }
+
+    fn cut<'o>(&self, layout: &Layout, index: usize, out: &'o mut [u8]) -> Option<&'o mut [u8]> {
+        let (headers, payload) = self.frame.split_at(layout.payload_at);
+        let segment_len = usize::from(self.header.segment_len);
+        let skipped = index.checked_mul(segment_len)?;
+        let rest = payload.get(skipped..)?;
+        let part = &rest[..rest.len().min(segment_len)];
+        let out = out.get_mut(..headers.len() + part.len())?;
+        out[..headers.len()].copy_from_slice(headers);
+        out[headers.len()..].copy_from_slice(part);
+
+        if !layout.is_ipv6 {
+            let at = layout.ip_at + IPV4_ID;
+            layout::set_word(out, at, layout::word(headers, at).wrapping_add(index as u16));
+        }
+        layout.write_lengths(out);
+        if layout.transport == Transport::Tcp {
+            let at = layout.transport_at + TCP_SEQUENCE;
+            let sequence = layout::long(headers, at).wrapping_add(skipped as u32);
+            out[at..at + 4].copy_from_slice(&sequence.to_be_bytes());
+            if part.len() < rest.len() {
+                out[layout.transport_at + TCP_FLAGS] &= !(FIN | PSH);
+            }
+        }
+        // The kernel left the pseudo-header's sum in the field; only its length is now wrong.
+        let [whole, own] =
+            [self.frame.len(), out.len()].map(|len| (len - layout.transport_at) as u16);
+        let seed = layout::word(headers, layout.checksum_at());
+        layout::set_word(out, layout.checksum_at(), checksum::add([seed, !whole, own]));
+        Some(out)
+    }
+}
+
+fn finish_checksum(covered: &mut [u8], offset: usize) -> Option<()> {
+    let checksum = match !checksum::sum(covered) {
+        0 => 0xffff, // equal in this arithmetic, and to UDP zero means "no checksum"
+        other => other,
+    };
+    covered.get_mut(offset..offset + 2)?.copy_from_slice(&checksum.to_be_bytes());
+    Some(())
+}

@@ -1,0 +1,171 @@
+//! Frames are built with `pnet`'s checksums, so that ours are held against another's.
+
+use std::net::{Ipv4Addr, Ipv6Addr};
+
+use pnet_packet::{ip::IpNextHeaderProtocol, util};
+use proptest::{collection::vec, prelude::*, test_runner::RngSeed};
+
+use super::*;
+
+#[derive(Debug, Clone, Copy)]
+struct Flow {
+    ipv6: bool,
+    tcp: bool,
+    port: u8,
+}
+
+const TCP4: Flow = Flow { ipv6: false, tcp: true, port: 1 };
+
+impl Flow {
+    fn frame(self, index: usize, offset: usize, payload: &[u8]) -> Vec<u8> {
+        let mut transport = vec![0, self.port, 0, 80];
+        let (protocol, checksum_at) = if self.tcp {
+            transport.extend((u32::MAX - 999).wrapping_add(offset as u32).to_be_bytes());
+            transport.extend([0, 0, 0, 7, 0x60, 0x10, 1, 0, 0, 0, 0, 0, 1, 1, 1, 1]);
+            (IpNextHeaderProtocol(6), 16)
+        } else {
+            transport.extend((8 + payload.len() as u16).to_be_bytes());
+            transport.extend([0, 0]);
+            (IpNextHeaderProtocol(17), 6)
+        };
+        transport.extend(payload);
+
+        let (len, skip) = (transport.len() as u16, checksum_at / 2);
+        let mut frame = vec![2, 0, 0, 0, 0, 2, 2, 0, 0, 0, 0, 1];
+        let checksum = if self.ipv6 {
+            let (from, to) = (Ipv6Addr::from([1; 16]), Ipv6Addr::from([2; 16]));
+            frame.extend([0x86, 0xdd, 0x60, 0, 0, 0]);
+            frame.extend([&len.to_be_bytes()[..], &[protocol.0, 64], &[1; 16], &[2; 16]].concat());
+            util::ipv6_checksum(&transport, skip, &[], &from, &to, protocol)
+        } else {
+            let (from, to) = (Ipv4Addr::from([1; 4]), Ipv4Addr::from([2; 4]));
+            frame.extend([0x08, 0x00, 0x45, 0]);
+            frame.extend(
+                [20 + len, 65_530u16.wrapping_add(index as u16)].map(u16::to_be_bytes).concat(),
+            );
+            frame.extend([0, 0, 64, protocol.0, 0, 0, 1, 1, 1, 1, 2, 2, 2, 2]);
+            let checksum = util::checksum(&frame[14..], 5);
+            layout::set_word(&mut frame, 24, checksum);
+            util::ipv4_checksum(&transport, skip, &[], &from, &to, protocol)
+        };
+        layout::set_word(
+            &mut transport,
+            checksum_at,
+            if checksum == 0 { 0xffff } else { checksum },
+        );
+        [frame, transport].concat()
+    }
+
+    fn frames(self, payload: &[u8], segment_len: usize) -> Vec<Vec<u8>> {
+        let parts = payload.chunks(segment_len).enumerate();
+        parts.map(|(index, part)| self.frame(index, index * segment_len, part)).collect()
+    }
+}
+
+fn coalesce(offloads: Offloads, frames: &[Vec<u8>]) -> Vec<Vec<u8>> {
+    let mut written = Vec::new();
+    let mut write =
+        |header: &[u8; HEADER_LEN], frame: &[u8]| written.push([header, frame].concat());
+    let mut coalescer = Coalescer::new(offloads);
+    frames.iter().for_each(|frame| coalescer.push(frame, &mut write));
+    coalescer.flush(&mut write);
+    written
+}
+
+fn segment(reads: &[Vec<u8>]) -> Vec<Vec<u8>> {
+    let mut frames = Vec::new();
+    for segmenter in reads.iter().filter_map(|read| Segmenter::new(read)) {
+        for index in 0..segmenter.count() {
+            let mut out = [0; 2048];
+            frames.extend(segmenter.write(index, &mut out).map(|len| out[..len].to_vec()));
+        }
+    }
+    frames
+}
+
+fn flows() -> impl Strategy<Value = Flow> {
+    (any::<bool>(), any::<bool>()).prop_map(|(ipv6, tcp)| Flow { ipv6, tcp, port: 1 })
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig {
+        rng_seed: RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..ProptestConfig::default()
+    })]
+
+    #[test]
+    fn sums_agree_with_pnet(bytes in vec(prop_oneof![any::<u8>(), Just(0xff)], 1..3000)) {
+        prop_assert_eq!(!checksum::sum(&bytes), util::checksum(&bytes, bytes.len()));
+    }
+
+    #[test]
+    fn a_run_is_joined_and_cut_back(flow in flows(), payload in vec(any::<u8>(), 1..6000), len in 100..1400usize) {
+        let frames = flow.frames(&payload, len);
+        let joined = coalesce(Offloads::TcpAndUdp, &frames);
+        prop_assert_eq!(joined.len(), 1);
+        prop_assert_eq!(segment(&joined), frames);
+    }
+
+    #[test]
+    fn damage_is_never_repaired_or_spread(flow in flows(), victim in 0..5usize, at in 0..100usize, bit in 0..8u8) {
+        let mut frames = flow.frames(&[7; 500], 100);
+        frames[victim][at] ^= 1 << bit;
+        let mut back = segment(&coalesce(Offloads::TcpAndUdp, &frames));
+        back.sort();
+        frames.sort();
+        prop_assert_eq!(back, frames);
+    }
+
+    #[test]
+    fn each_flow_keeps_its_order(flow in flows(), steps in vec((0..12u8, 0..8usize, 99..102usize), 1..200)) {
+        let mut sent = [(0, 0); 12];
+        let frames: Vec<_> = steps.iter().map(|&(port, gap, len)| {
+            let (index, offset) = &mut sent[usize::from(port)];
+            *offset += usize::from(gap == 0);
+            let frame = Flow { port, ..flow }.frame(*index, *offset, &vec![*index as u8; len]);
+            (*index, *offset) = (*index + 1, *offset + len);
+            frame
+        }).collect();
+        let by_flow = |mut frames: Vec<Vec<u8>>| {
+            frames.sort_by_key(|frame| frame[if flow.ipv6 { 55 } else { 35 }]);
+            frames
+        };
+        prop_assert_eq!(by_flow(segment(&coalesce(Offloads::TcpAndUdp, &frames))), by_flow(frames));
+    }
+
+    #[test]
+    fn a_damaged_read_never_yields_more_than_it_held(flow in flows(), changes in vec((0..90usize, any::<u8>()), 1..4), len in 0..400usize) {
+        let mut read = coalesce(Offloads::TcpAndUdp, &flow.frames(&[7; 300], 100)).remove(0);
+        changes.iter().for_each(|&(at, byte)| read[at] = byte);
+        read.truncate(len);
+        prop_assert!(segment(&[read]).iter().all(|frame| frame.len() <= len));
+    }
+}
+
+#[test]
+fn a_joined_frame_stays_within_the_kernels_limits() {
+    for (segment_len, writes) in [(1400, 3), (1000, 3), (500, 5)] {
+        let frames = TCP4.frames(&[7; 129_000 - 200], segment_len);
+        let joined = coalesce(Offloads::Tcp, &frames);
+        assert!(joined.iter().all(|write| write.len() <= HEADER_LEN + 65_535));
+        assert!(joined.len() <= writes, "{} writes", joined.len());
+        assert_eq!(segment(&joined), frames);
+    }
+}
+
+#[test]
+fn only_what_the_tap_takes_is_joined() {
+    let udp = Flow { tcp: false, ..TCP4 }.frames(&[7; 300], 100);
+    assert_eq!(coalesce(Offloads::Tcp, &udp).len(), 3);
+    assert_eq!(coalesce(Offloads::None, &TCP4.frames(&[7; 300], 100)).len(), 3);
+}
+
+#[test]
+fn only_the_last_segment_pushes_and_finishes() {
+    let mut joined = coalesce(Offloads::Tcp, &TCP4.frames(&[7; 300], 100));
+    joined[0][HEADER_LEN + 34 + layout::TCP_FLAGS] |= layout::FIN | layout::PSH;
+    let flags: Vec<u8> =
+        segment(&joined).iter().map(|frame| frame[34 + layout::TCP_FLAGS]).collect();
+    assert_eq!(flags, [0x10, 0x10, 0x19]);
+}

@@ -1,0 +1,57 @@
+use std::{
+    io::{self, Read},
+    time::Duration,
+};
+
+use socket2::{Domain, SockAddr, SockAddrStorage, Socket, Type};
+
+use crate::{Error, Link, error::Doing};
+
+/// A packet socket that makes one system call per frame: simple, and not for the data path.
+#[derive(Debug)]
+pub struct PacketSocket(Socket);
+
+impl PacketSocket {
+    /// Receives the frames of one EtherType on `link`, or with `None` all of them, both ways.
+    pub fn open(link: &Link, ethertype: Option<u16>) -> Result<Self, Error> {
+        let action = format!("open a packet socket on {}", link.name);
+        let socket = unbound().doing(&action)?;
+        socket.set_recv_buffer_size(4 << 20).doing(&action)?;
+        bind(&socket, link, ethertype.unwrap_or(libc::ETH_P_ALL as u16)).doing(&action)?;
+        Ok(Self(socket))
+    }
+
+    /// Sends a whole Ethernet frame.
+    pub fn send(&self, frame: &[u8]) -> Result<(), Error> {
+        self.0.send(frame).map(drop).doing("send a frame")
+    }
+
+    /// The next frame, cut to 64 KiB, or `None` if there is none within `timeout`.
+    pub fn receive(&self, timeout: Duration) -> Result<Option<Vec<u8>>, Error> {
+        // A timeout of zero would mean for ever.
+        let timeout = timeout.max(Duration::from_micros(1));
+        self.0.set_read_timeout(Some(timeout)).doing("receive a frame")?;
+        let mut buffer = [0; 1 << 16];
+        match (&self.0).read(&mut buffer) {
+            Ok(len) => Ok(Some(buffer[..len].to_vec())),
+            Err(error) if error.kind() == io::ErrorKind::WouldBlock => Ok(None),
+            Err(error) => Err(error).doing("receive a frame"),
+        }
+    }
+}
+
+/// With no protocol, the socket hears nothing until it is bound to its interface.
+pub(crate) fn unbound() -> io::Result<Socket> {
+    Socket::new(Domain::PACKET, Type::RAW, None)
+}
+
+pub(crate) fn bind(socket: &Socket, link: &Link, ethertype: u16) -> io::Result<()> {
+    let mut storage = SockAddrStorage::zeroed();
+    // SAFETY: `sockaddr_ll` is one of the address types that the storage is made for.
+    let address = unsafe { storage.view_as::<libc::sockaddr_ll>() };
+    address.sll_family = libc::AF_PACKET as u16;
+    address.sll_protocol = ethertype.to_be();
+    address.sll_ifindex = link.index as i32;
+    // SAFETY: the storage holds a `sockaddr_ll`, as its family and this length say.
+    socket.bind(&unsafe { SockAddr::new(storage, size_of::<libc::sockaddr_ll>() as u32) })
+}

@@ -1,0 +1,88 @@
+//! A packet socket whose frames travel through memory shared with the kernel.
+//!
+//! The rings are `TPACKET_V2`: version 3 retires blocks on a timer, which adds a millisecond.
+
+mod receiver;
+mod sender;
+mod slots;
+
+use std::{
+    io,
+    os::fd::{AsFd, AsRawFd, BorrowedFd},
+    sync::Arc,
+};
+
+use nix::errno::Errno;
+use socket2::Socket;
+
+use self::slots::{Geometry, Slots};
+pub use self::{receiver::Receiver, sender::Sender};
+use crate::{Error, Link, error::Doing, packet_socket};
+
+const RECEIVE_BYTES: usize = 4 << 20;
+const SEND_BYTES: usize = 1 << 20;
+/// Bounds what waits in the interface's queue. The kernel doubles it.
+const SEND_BUFFER: usize = 208 << 10;
+
+/// Sends and receives the frames of one EtherType on one interface.
+#[derive(Debug)]
+pub struct PacketRing {
+    /// The receiving half.
+    pub receiver: Receiver,
+    /// The sending half.
+    pub sender: Sender,
+    socket: Arc<Socket>,
+}
+
+impl PacketRing {
+    /// Opens rings whose slots fit the link's MTU.
+    pub fn open(link: &Link, ethertype: u16) -> Result<Self, Error> {
+        Self::try_open(link, ethertype).doing(format_args!("open packet rings on {}", link.name))
+    }
+
+    fn try_open(link: &Link, ethertype: u16) -> io::Result<Self> {
+        let socket = Arc::new(packet_socket::unbound()?);
+        let receive = Geometry::new(link.mtu as usize, RECEIVE_BYTES);
+        let send = Geometry::new(link.mtu as usize, SEND_BYTES);
+        socket.set_send_buffer_size(SEND_BUFFER)?;
+        set_option(&socket, libc::PACKET_VERSION, &(libc::tpacket_versions::TPACKET_V2 as i32))?;
+        set_option(&socket, libc::PACKET_LOSS, &1)?;
+        set_option(&socket, libc::PACKET_VNET_HDR, &1)?;
+        set_option(&socket, libc::PACKET_RX_RING, &receive.request())?;
+        set_option(&socket, libc::PACKET_TX_RING, &send.request())?;
+        let (receive, send) = Slots::map(&socket, receive, send)?;
+        packet_socket::bind(&socket, link, ethertype)?;
+        let sender = Sender::new(send, Arc::clone(&socket));
+        Ok(Self { receiver: Receiver::new(receive), sender, socket })
+    }
+
+    /// Forgets the error that a link going down leaves, which would end every wait.
+    pub fn clear_error(&self) {
+        let _ = self.socket.take_error();
+    }
+
+    /// The frames lost to a full receive ring since the last call.
+    pub fn take_overruns(&self) -> u32 {
+        let mut stats = libc::tpacket_stats { tp_packets: 0, tp_drops: 0 };
+        let mut len = size_of_val(&stats) as libc::socklen_t;
+        let (fd, value) = (self.socket.as_raw_fd(), (&raw mut stats).cast());
+        // SAFETY: the kernel writes at most `len` bytes to `stats`, which outlives the call.
+        unsafe { libc::getsockopt(fd, libc::SOL_PACKET, libc::PACKET_STATISTICS, value, &mut len) };
+        stats.tp_drops
+    }
+}
+
+impl AsFd for PacketRing {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.socket.as_fd()
+    }
+}
+
+fn set_option<T>(socket: &Socket, name: libc::c_int, value: &T) -> nix::Result<()> {
+    let (value, len) = (std::ptr::from_ref(value).cast(), size_of::<T>() as libc::socklen_t);
+    // SAFETY: the kernel reads `len` bytes of `value`, which outlives the call.
+    Errno::result(unsafe {
+        libc::setsockopt(socket.as_raw_fd(), libc::SOL_PACKET, name, value, len)
+    })?;
+    Ok(())
+}

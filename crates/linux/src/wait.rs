@@ -1,0 +1,86 @@
+//! Sleeping until a descriptor, another thread or a signal has news.
+
+use std::{
+    os::fd::{AsFd, BorrowedFd},
+    sync::Arc,
+    time::Duration,
+};
+
+use nix::{
+    errno::Errno,
+    poll::{PollFd, PollFlags, PollTimeout, poll},
+    sys::{
+        eventfd::{EfdFlags, EventFd},
+        signal::{SigSet, Signal},
+    },
+};
+
+use crate::{Error, error::Doing};
+
+/// What to wait for on one descriptor. Errors always end the wait.
+#[derive(Debug, Clone, Copy)]
+pub struct Interest<'a> {
+    /// The descriptor.
+    pub fd: BorrowedFd<'a>,
+    /// Wake when it can be read.
+    pub read: bool,
+    /// Wake when it can be written.
+    pub write: bool,
+}
+
+/// Lets one thread sleep on two descriptors, and any other thread wake it.
+#[derive(Debug, Clone)]
+pub struct Waker(Arc<EventFd>);
+
+impl Waker {
+    /// A waker that has not been woken.
+    pub fn new() -> Result<Self, Error> {
+        let event = EventFd::from_flags(EfdFlags::EFD_CLOEXEC | EfdFlags::EFD_NONBLOCK);
+        Ok(Self(Arc::new(event.doing("create an eventfd")?)))
+    }
+
+    /// Ends the current or the next [`wait`](Self::wait).
+    pub fn wake(&self) {
+        // This fails only when the counter is full, which wakes the sleeper too.
+        let _ = self.0.write(1);
+    }
+
+    /// Sleeps for at most `timeout`, rounded up to a millisecond. Tells which descriptors failed.
+    pub fn wait(&self, on: [Interest<'_>; 2], timeout: Duration) -> Result<[bool; 2], Error> {
+        let [first, second] = on.map(|Interest { fd, read, write }| {
+            let mut flags = PollFlags::empty();
+            flags.set(PollFlags::POLLIN, read);
+            flags.set(PollFlags::POLLOUT, write);
+            PollFd::new(fd, flags)
+        });
+        let mut fds = [first, second, PollFd::new(self.0.as_fd(), PollFlags::POLLIN)];
+        let millis = timeout.as_nanos().div_ceil(1_000_000);
+        match poll(&mut fds, PollTimeout::try_from(millis).unwrap_or(PollTimeout::MAX)) {
+            Ok(_) | Err(Errno::EINTR) => {}
+            Err(errno) => return Err(errno).doing("wait for frames"),
+        }
+        let has = |fd: &PollFd<'_>, flag| fd.revents().is_some_and(|events| events.contains(flag));
+        if has(&fds[2], PollFlags::POLLIN) {
+            self.0.read().doing("read an eventfd")?;
+        }
+        Ok([has(&fds[0], PollFlags::POLLERR), has(&fds[1], PollFlags::POLLERR)])
+    }
+}
+
+/// SIGINT and SIGTERM, held back so that one thread can wait for them.
+#[derive(Debug)]
+pub struct StopSignals(SigSet);
+
+impl StopSignals {
+    /// Blocks the signals. Call it before starting threads, which inherit the mask.
+    pub fn block() -> Result<Self, Error> {
+        let set = Signal::SIGINT | Signal::SIGTERM;
+        set.thread_block().doing("block signals")?;
+        Ok(Self(set))
+    }
+
+    /// Sleeps until one arrives.
+    pub fn wait(&self) -> Result<(), Error> {
+        self.0.wait().map(drop).doing("wait for a signal")
+    }
+}
