@@ -1,0 +1,144 @@
+use std::{net::IpAddr, ops::RangeInclusive, time::Duration};
+
+use cll_pki::{Certificate, Mac, PrivateKey, Role, TrustBundle};
+use ipnet::IpNet;
+
+use crate::{Cipher, OVERHEAD, wire};
+
+pub(crate) const KEY_LIFETIMES: RangeInclusive<Duration> =
+    Duration::from_secs(1)..=Duration::from_secs(3600);
+const REKEY_FRAMES: RangeInclusive<u32> = 100..=1 << 27;
+const IDLE_TIMEOUTS: RangeInclusive<Duration> =
+    Duration::from_secs(1)..=Duration::from_secs(7 * 86_400);
+
+/// The settings of an [`Endpoint`](crate::Endpoint). Start from the default.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Config {
+    /// The wire's MTU. The host's own is [`OVERHEAD`] less. Default: 1500.
+    pub link_mtu: u16,
+    /// The cipher to send with, if the peer accepts it. Default: AES-256-GCM.
+    pub cipher: Cipher,
+    /// The weakest cipher allowed in either direction. Default: AES-128-GCM.
+    pub min_cipher: Cipher,
+    /// Keys are replaced at this age, or the peer's if lower: 1 s to 1 h. Default: 15 minutes.
+    pub rekey_after: Duration,
+    /// Keys are also replaced after sending this many frames: 100 to 2²⁷. Default: 2²⁶.
+    pub rekey_after_frames: u32,
+    /// An association with no traffic for this long ends: 1 s to 7 days. Default: 30 minutes.
+    pub idle_timeout: Duration,
+    /// The most peers at once. Default: 16,384.
+    pub max_peers: usize,
+    /// The LAN's own networks. A router may send only from outside them, and with none listed
+    /// it has no more rights than a host.
+    pub networks: Vec<IpNet>,
+}
+
+impl Default for Config {
+    fn default() -> Self {
+        Self {
+            link_mtu: 1500,
+            cipher: Cipher::Aes256Gcm,
+            min_cipher: Cipher::Aes128Gcm,
+            rekey_after: Duration::from_secs(15 * 60),
+            rekey_after_frames: 1 << 26,
+            idle_timeout: Duration::from_secs(30 * 60),
+            max_peers: 16_384,
+            networks: Vec::new(),
+        }
+    }
+}
+
+impl Config {
+    pub(crate) fn check(&self, credentials: &Credentials) -> Result<(), ConfigError> {
+        let in_range = |holds: bool, key, range| {
+            holds.then_some(()).ok_or(ConfigError::OutOfRange { key, range })
+        };
+        in_range(KEY_LIFETIMES.contains(&self.rekey_after), "rekey_after", "1s to 1h")?;
+        in_range(
+            REKEY_FRAMES.contains(&self.rekey_after_frames),
+            "rekey_after_frames",
+            "100 to 134217728",
+        )?;
+        in_range(IDLE_TIMEOUTS.contains(&self.idle_timeout), "idle_timeout", "1s to 7d")?;
+        in_range((1..=1 << 20).contains(&self.max_peers), "max_peers", "1 to 1048576")?;
+        if self.cipher.secrecy_bits() < self.min_cipher.secrecy_bits() {
+            return Err(ConfigError::CipherBelowMinimum(self.cipher, self.min_cipher));
+        }
+        let certificate = &credentials.certificate;
+        let credential_len = certificate.der().len() + certificate.public_key().max_signature_len();
+        let needed = wire::handshake::MAX_FIELDS_LEN + credential_len + OVERHEAD;
+        if needed > self.link_mtu.into() {
+            return Err(ConfigError::MtuTooSmall { mtu: self.link_mtu, needed });
+        }
+        Ok(())
+    }
+}
+
+/// Who a host is, and whom it trusts.
+#[derive(Debug)]
+pub struct Credentials {
+    pub(crate) mac: Mac,
+    pub(crate) certificate: Certificate,
+    pub(crate) key: PrivateKey,
+    pub(crate) trust: TrustBundle,
+}
+
+impl Credentials {
+    /// Checks that `certificate` is a host's and that `key` belongs to it.
+    pub fn new(
+        certificate: Certificate,
+        key: PrivateKey,
+        trust: TrustBundle,
+    ) -> Result<Self, ConfigError> {
+        let name = || certificate.name().to_owned();
+        let mac = certificate.mac().filter(|_| certificate.roles().contains(&Role::Host));
+        let mac = mac.ok_or_else(|| ConfigError::NotAHost(name()))?;
+        if certificate.public_key() != key.public_key() {
+            return Err(ConfigError::KeyMismatch(name()));
+        }
+        Ok(Self { mac, certificate, key, trust })
+    }
+
+    /// The certified MAC.
+    pub fn mac(&self) -> Mac {
+        self.mac
+    }
+
+    /// The host's certificate.
+    pub fn certificate(&self) -> &Certificate {
+        &self.certificate
+    }
+
+    /// The CAs that the host trusts.
+    pub fn trust(&self) -> &TrustBundle {
+        &self.trust
+    }
+
+    /// Whether peers accept packets from this host with the source `address`.
+    pub fn covers(&self, address: IpAddr) -> bool {
+        crate::inspect::owns(&self.certificate, address)
+    }
+}
+
+/// Why an [`Endpoint`](crate::Endpoint) cannot be made.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+#[allow(missing_docs)] // each message is its variant's documentation
+pub enum ConfigError {
+    #[error("{key} is out of range; use {range}")]
+    OutOfRange { key: &'static str, range: &'static str },
+    #[error("{0:?} is not a cipher; use aes128-gcm, aes256-gcm, chacha20-poly1305 or auth-only")]
+    CipherName(String),
+    #[error("cipher {0} is weaker than min_cipher {1}; change one of them")]
+    CipherBelowMinimum(Cipher, Cipher),
+    #[error(
+        "the link's MTU is {mtu}, but a handshake with this certificate needs {needed}; \
+         raise the MTU or use an Ed25519 key"
+    )]
+    MtuTooSmall { mtu: u16, needed: usize },
+    #[error("the certificate of {0:?} is not a host's; use one that binds a MAC and an address")]
+    NotAHost(String),
+    #[error("the key does not belong to the certificate of {0:?}; use the key it was issued for")]
+    KeyMismatch(String),
+}

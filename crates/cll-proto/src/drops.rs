@@ -1,0 +1,112 @@
+use std::fmt;
+
+macro_rules! drop_reasons {
+    ($($(#[$doc:meta])+ $variant:ident = $name:literal,)+) => {
+        /// Why a frame was dropped. It displays as a name that will not change.
+        #[derive(Debug, Clone, Copy, PartialEq, Eq)]
+        #[non_exhaustive]
+        pub enum DropReason {
+            $($(#[$doc])+ $variant,)+
+        }
+
+        impl DropReason {
+            const ALL: &[Self] = &[$(Self::$variant,)+];
+
+            /// The name in `snake_case`.
+            pub fn name(self) -> &'static str {
+                match self {
+                    $(Self::$variant => $name,)+
+                }
+            }
+        }
+    };
+}
+
+drop_reasons! {
+    /// A frame from the wire has another EtherType.
+    NotCll = "not_cll",
+    /// A frame or the packet in it is cut short or contradicts itself.
+    Malformed = "malformed",
+    /// The bytes after a frame's stated end are not zero.
+    BadPadding = "bad_padding",
+    /// A version, kind, control message or critical extension that we do not know.
+    Unsupported = "unsupported",
+    /// The frame is for another host. Handshakes are broadcast, so this is usual.
+    NotForUs = "not_for_us",
+    /// We hold no keys of that number for the sender, or they have expired.
+    UnknownKeys = "unknown_keys",
+    /// A sealed frame or a request has been seen before, or is too old to tell.
+    Replay = "replay",
+    /// A sealed frame's tag is wrong.
+    BadTag = "bad_tag",
+    /// A request's timestamp is more than two minutes from our clock.
+    StaleTimestamp = "stale_timestamp",
+    /// A reply answers no open request of ours.
+    UnexpectedReply = "unexpected_reply",
+    /// The sender's last request was answered less than 250 ms ago.
+    HandshakeInProgress = "handshake_in_progress",
+    /// No trusted CA made the sender a host.
+    UntrustedCertificate = "untrusted_certificate",
+    /// The sender's certificate or its CA has expired.
+    CertificateExpired = "certificate_expired",
+    /// The sender's certificate or its CA is not valid yet.
+    CertificateNotYetValid = "certificate_not_yet_valid",
+    /// A handshake's signature is wrong.
+    BadSignature = "bad_signature",
+    /// A handshake's key share has a small order.
+    BadKeyShare = "bad_key_share",
+    /// The two hosts accept no cipher in common.
+    NoCommonCipher = "no_common_cipher",
+    /// The sender used a MAC that is not in its certificate.
+    SpoofedMac = "spoofed_mac",
+    /// The sender used or claimed an IP address that is not in its certificate.
+    SpoofedAddress = "spoofed_address",
+    /// A broadcast or multicast of ours that is no search for a neighbour.
+    UnprotectedBroadcast = "unprotected_broadcast",
+    /// DHCP, router discovery, a redirect or an address probe, which no role covers.
+    UnprotectedProtocol = "unprotected_protocol",
+    /// A frame of ours has another's source MAC, as from a bridged guest.
+    ForeignSource = "foreign_source",
+    /// A frame of ours has CLL's own EtherType.
+    ReservedEthertype = "reserved_ethertype",
+    /// A frame of ours would exceed the link's MTU once sealed.
+    TooLarge = "too_large",
+    /// A frame of ours waited for a handshake that nobody answered.
+    HandshakeTimeout = "handshake_timeout",
+    /// A queue of frames is full.
+    QueueFull = "queue_full",
+    /// Too many handshakes are under way.
+    Busy = "busy",
+    /// The table of peers is full.
+    TooManyPeers = "too_many_peers",
+}
+
+impl fmt::Display for DropReason {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.name())
+    }
+}
+
+/// How many frames were dropped, for each reason.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Drops([u64; DropReason::ALL.len()]);
+
+impl Drops {
+    pub(crate) fn new() -> Self {
+        Self([0; _])
+    }
+
+    pub(crate) fn add(&mut self, reason: DropReason, frames: usize) {
+        self.0[reason as usize] += frames as u64;
+    }
+
+    /// The count for one reason.
+    pub fn get(&self, reason: DropReason) -> u64 {
+        self.0[reason as usize]
+    }
+
+    /// Every reason with its count, zero or not.
+    pub fn iter(&self) -> impl Iterator<Item = (DropReason, u64)> {
+        DropReason::ALL.iter().copied().zip(self.0)
+    }
+}

@@ -1,0 +1,187 @@
+//! The handshakes that we begin.
+
+use std::time::Duration;
+
+use cll_pki::Mac;
+
+use super::Endpoint;
+use crate::{
+    DropReason, Now,
+    attempt::{Attempt, Purpose, Request, Stage},
+    job::{Agreement, Channel, Received, Task},
+    time::{Retry, TIMESTAMP_WINDOW},
+    wire::handshake::{Hash, Target},
+};
+
+const MAX_ATTEMPTS: usize = 1024;
+const MAX_QUEUED_FRAMES: usize = 128;
+const MAX_QUEUED_BYTES: usize = 2 << 20;
+
+/// A peer heard this recently has not lost its keys, whatever a stray frame suggests.
+const RECENTLY: Duration = Duration::from_millis(500);
+
+/// A renewal that has gone unanswered this often is broadcast: the peer may have lost the keys.
+const SEALED_TRIES: u8 = 3;
+
+impl Endpoint {
+    /// Keeps `plain` until a handshake with `target` is done, and begins one after `wait`.
+    pub(super) fn connect(
+        &mut self,
+        now: Now,
+        target: Target,
+        wait: Duration,
+        plain: &[u8],
+    ) -> Result<(), DropReason> {
+        self.begin(now, target, Purpose::Connect, wait)?;
+        let attempt = self.attempts.get_mut(&target).ok_or(DropReason::Busy)?;
+        if attempt.purpose == Purpose::Recover {
+            attempt.purpose = Purpose::Connect;
+            attempt.give_up_at = now.monotonic + Purpose::Connect.lifetime();
+        }
+        if attempt.queue.len() == MAX_QUEUED_FRAMES
+            || self.queued_bytes + plain.len() > MAX_QUEUED_BYTES
+        {
+            return Err(DropReason::QueueFull);
+        }
+        self.queued_bytes += plain.len();
+        attempt.queue.push(plain.to_vec());
+        Ok(())
+    }
+
+    /// Answers a frame under keys that we lack, as after our restart, with a handshake.
+    pub(super) fn recover(&mut self, now: Now, mac: Mac) -> DropReason {
+        let heard_at = self
+            .peers
+            .get(&mac)
+            .filter(|peer| peer.can_seal(now.monotonic))
+            .and_then(|peer| peer.heard_at());
+        if heard_at.is_none_or(|heard_at| now.monotonic >= heard_at + RECENTLY)
+            && !self.attempts.contains_key(&Target::Mac(mac))
+            && self.recoveries.allows(now.monotonic)
+        {
+            // If there is no room, the peer's next frame asks again.
+            let _ = self.begin(now, Target::Mac(mac), Purpose::Recover, Duration::ZERO);
+        }
+        DropReason::UnknownKeys
+    }
+
+    /// Begins a handshake after `wait`, unless one with `target` is under way.
+    pub(super) fn begin(
+        &mut self,
+        now: Now,
+        target: Target,
+        purpose: Purpose,
+        wait: Duration,
+    ) -> Result<(), DropReason> {
+        if self.attempts.contains_key(&target) {
+            return Ok(());
+        }
+        if self.attempts.len() == MAX_ATTEMPTS {
+            return Err(DropReason::Busy);
+        }
+        let held_until = match target {
+            Target::Mac(mac) => self.peers.get(&mac).map(|peer| peer.held_until()),
+            Target::Address(_) => None,
+        };
+        let start = held_until.unwrap_or_default().max(now.monotonic + wait);
+        self.attempts.insert(target, Attempt::new(purpose, start));
+        self.advance_attempt(now, target);
+        Ok(())
+    }
+
+    /// Does whatever is due for one attempt.
+    pub(super) fn advance_attempt(&mut self, now: Now, target: Target) {
+        let Some(attempt) = self.attempts.get_mut(&target) else { return };
+        if now.monotonic >= attempt.give_up_at {
+            let lost = self.end_attempt(target).len();
+            return self.drops.add(DropReason::HandshakeTimeout, lost);
+        }
+        let is_due = attempt.deadline() <= now.monotonic && attempt.retry.take_due(now.monotonic);
+        if is_due && matches!(attempt.stage, Stage::Waiting) {
+            self.last_timestamp = next_timestamp(self.last_timestamp, now.timestamp());
+            let (terms, share) = self.work.fresh_terms(&self.config);
+            if self
+                .work
+                .push(Task::Ask { target, timestamp: self.last_timestamp, terms, share })
+                .is_ok()
+            {
+                attempt.stage = Stage::Signing { key_id: terms.key_id };
+            }
+        }
+        self.attempt_alarm.no_later_than(attempt.deadline());
+        if let Some(request) = attempt.request().filter(|_| is_due) {
+            let sealed = attempt.purpose == Purpose::Renew && attempt.retry.sent <= SEALED_TRIES;
+            let channel = if sealed { Channel::Sealed } else { Channel::Broadcast };
+            let message = request.message.clone();
+            self.send_handshake(now, target, channel, &message);
+        }
+    }
+
+    pub(super) fn send_first_request(&mut self, now: Now, target: Target, request: Request) {
+        if let Some(attempt) = self.attempts.get_mut(&target)
+            && matches!(attempt.stage, Stage::Signing { key_id } if key_id == request.terms.key_id)
+        {
+            attempt.stage = Stage::Sent(Box::new(request));
+            attempt.retry = Retry::starting(now.monotonic);
+            self.advance_attempt(now, target);
+        }
+    }
+
+    pub(super) fn receive_reply(
+        &mut self,
+        now: Now,
+        source: Mac,
+        hash: Hash,
+        message: &[u8],
+    ) -> Result<(), DropReason> {
+        let mut open = self
+            .attempts
+            .iter()
+            .filter_map(|(&target, attempt)| Some((target, attempt.request()?)));
+        let (target, request) =
+            open.find(|(_, request)| request.hash == hash).ok_or(DropReason::UnexpectedReply)?;
+        if matches!(target, Target::Mac(mac) if mac != source) {
+            return Err(DropReason::SpoofedMac);
+        }
+        let reply = Received { source, message: message.to_vec(), at: now.wall };
+        let (terms, share) = (request.terms, request.share.clone());
+        self.work.push(Task::Finish { reply, target, request: hash, terms, share })
+    }
+
+    pub(super) fn complete(
+        &mut self,
+        now: Now,
+        agreement: Agreement,
+        target: Target,
+        hash: Hash,
+    ) -> Result<(), DropReason> {
+        // Installing the same keys a second time would restart their counter.
+        if self
+            .attempts
+            .get(&target)
+            .and_then(Attempt::request)
+            .is_none_or(|open| open.hash != hash)
+        {
+            return Err(DropReason::UnexpectedReply);
+        }
+        let mac = agreement.mac;
+        let keys = self.admit(now, agreement)?;
+        self.establish(now, mac, keys);
+        Ok(())
+    }
+
+    /// Returns the frames that waited.
+    pub(super) fn end_attempt(&mut self, target: Target) -> Vec<Vec<u8>> {
+        let queue = self.attempts.remove(&target).map(|attempt| attempt.queue).unwrap_or_default();
+        self.queued_bytes -= queue.iter().map(Vec::len).sum::<usize>();
+        queue
+    }
+}
+
+/// Timestamps rise even if the clock steps back a little, but follow it if it was far out.
+fn next_timestamp(last: u64, clock: u64) -> u64 {
+    match last.checked_sub(clock) {
+        Some(ahead) if ahead < TIMESTAMP_WINDOW => last.saturating_add(1),
+        _ => clock,
+    }
+}

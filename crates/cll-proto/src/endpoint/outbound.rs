@@ -1,0 +1,152 @@
+//! From the host to the wire.
+
+use std::{net::IpAddr, time::Duration};
+
+use cll_pki::Mac;
+
+use super::Endpoint;
+use crate::{
+    DropReason, ETHERTYPE, HEADROOM, Now, OVERHEAD,
+    inspect::{self, Claims, Discovery},
+    job::Channel,
+    wire::{
+        ETHERNET_LEN, Ethernet,
+        handshake::{PADDED_LEN, Target},
+    },
+};
+
+const MAX_TRANSMITS: usize = 2048;
+
+/// How long a peer has to answer a question inside the association before we ask the whole LAN.
+const ANSWER_WAIT: Duration = Duration::from_millis(200);
+
+impl Endpoint {
+    /// Takes the Ethernet frame of `len` bytes that starts at `buffer[HEADROOM]`.
+    ///
+    /// Returns the length of a sealed frame that now starts at `buffer[0]`, which needs
+    /// [`OVERHEAD`] more than `len`. `None` means that the frame was queued or dropped.
+    #[must_use]
+    pub fn handle_outbound(&mut self, now: Now, buffer: &mut [u8], len: usize) -> Option<usize> {
+        let frame = buffer
+            .get_mut(..len.saturating_add(OVERHEAD))
+            .filter(|frame| frame.len() <= ETHERNET_LEN + usize::from(self.config.link_mtu));
+        let routed = frame.ok_or(DropReason::TooLarge).and_then(|frame| self.route(now, frame));
+        let sealed = routed.inspect_err(|&reason| self.drops.add(reason, 1)).ok()?;
+        sealed.then_some(len + OVERHEAD)
+    }
+
+    /// Returns whether `frame` was sealed in place.
+    fn route(&mut self, now: Now, frame: &mut [u8]) -> Result<bool, DropReason> {
+        let plain = &frame[HEADROOM..][..frame.len() - OVERHEAD];
+        let (Ethernet { destination, source, ethertype }, _) = Ethernet::parse(plain)?;
+        if source != self.credentials.mac {
+            return Err(DropReason::ForeignSource);
+        }
+        if ethertype == ETHERTYPE {
+            return Err(DropReason::ReservedEthertype);
+        }
+        if let Some(Discovery::Question(address)) = Claims::read(plain)?.discovery {
+            return self.ask(now, destination, address, plain).map(|()| false);
+        }
+        if !destination.is_unicast() {
+            return Err(DropReason::UnprotectedBroadcast);
+        }
+        if self.seal_traffic(now, destination, frame) {
+            return Ok(true);
+        }
+        let plain = &frame[HEADROOM..][..frame.len() - OVERHEAD];
+        self.connect(now, Target::Mac(destination), Duration::ZERO, plain).map(|()| false)
+    }
+
+    /// Puts the host's question to the peers that may hold `address`. A handshake follows unless
+    /// one answers, for the address may have moved or its holder lost the keys.
+    fn ask(
+        &mut self,
+        now: Now,
+        destination: Mac,
+        address: IpAddr,
+        plain: &[u8],
+    ) -> Result<(), DropReason> {
+        let connected = self.peers.iter().filter(|(_, peer)| peer.can_seal(now.monotonic));
+        let holders = connected.filter(|&(&mac, peer)| {
+            (mac == destination || !destination.is_unicast())
+                && inspect::owns(&peer.certificate, address)
+        });
+        let holders: Vec<Mac> = holders.map(|(&mac, _)| mac).collect();
+        for &holder in &holders {
+            self.send_traffic(now, holder, plain);
+        }
+        let wait = if holders.is_empty() { Duration::ZERO } else { ANSWER_WAIT };
+        self.connect(now, Target::Address(address), wait, plain)
+    }
+
+    fn seal_traffic(&mut self, now: Now, mac: Mac, frame: &mut [u8]) -> bool {
+        let Some(peer) = self.peers.get_mut(&mac) else { return false };
+        let Some(keys) = peer.current.as_mut().filter(|keys| keys.can_seal(now.monotonic)) else {
+            return false;
+        };
+        keys.sealer.seal(frame);
+        if keys.sealer.sent >= self.config.rekey_after_frames && !keys.is_worn {
+            (keys.is_worn, keys.renew_at) = (true, now.monotonic);
+            self.peer_alarm.no_later_than(now.monotonic);
+        }
+        peer.last_traffic_at = now.monotonic;
+        peer.tx_bytes += (frame.len() - OVERHEAD) as u64;
+        true
+    }
+
+    /// Sends a copy of a frame of the host's to `mac`, whatever its destination was.
+    pub(super) fn send_traffic(&mut self, now: Now, mac: Mac, plain: &[u8]) {
+        let mut frame = with_room(plain);
+        frame[HEADROOM..][..6].copy_from_slice(&mac.0);
+        if self.seal_traffic(now, mac, &mut frame) {
+            self.transmit(frame);
+        } else {
+            self.drops.add(DropReason::UnknownKeys, 1);
+        }
+    }
+
+    /// Sends a CLL message inside the association. False if there is none.
+    pub(super) fn send_control(&mut self, now: Now, mac: Mac, message: &[u8]) -> bool {
+        let keys = self.peers.get_mut(&mac).and_then(|peer| peer.current.as_mut());
+        let Some(keys) = keys.filter(|keys| keys.can_seal(now.monotonic)) else { return false };
+        let header =
+            Ethernet { destination: mac, source: self.credentials.mac, ethertype: ETHERTYPE };
+        let mut frame = with_room(&header.frame(message));
+        keys.sealer.seal(&mut frame);
+        self.transmit(frame);
+        true
+    }
+
+    pub(super) fn send_handshake(
+        &mut self,
+        now: Now,
+        target: Target,
+        channel: Channel,
+        message: &[u8],
+    ) {
+        if let (Channel::Sealed, Target::Mac(mac)) = (channel, target)
+            && self.send_control(now, mac, message)
+        {
+            return;
+        }
+        // Broadcast, so that nobody can divert it by taking the addressee's place in the switch.
+        let source = self.credentials.mac;
+        let mut frame =
+            Ethernet { destination: Mac::BROADCAST, source, ethertype: ETHERTYPE }.frame(message);
+        frame.resize(ETHERNET_LEN + PADDED_LEN.min(self.config.link_mtu.into()), 0);
+        self.transmit(frame);
+    }
+
+    fn transmit(&mut self, frame: Vec<u8>) {
+        if self.transmits.len() < MAX_TRANSMITS {
+            self.transmits.push_back(frame);
+        } else {
+            self.drops.add(DropReason::QueueFull, 1);
+        }
+    }
+}
+
+fn with_room(plain: &[u8]) -> Vec<u8> {
+    [&[0; HEADROOM], plain, &[0; OVERHEAD - HEADROOM]].concat()
+}

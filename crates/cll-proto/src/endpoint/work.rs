@@ -1,0 +1,124 @@
+//! The queue of public-key work, and the randomness that goes into it.
+
+use std::{collections::VecDeque, sync::Arc};
+
+use super::Endpoint;
+use crate::{
+    Config, DropReason, Event, Job, Now, Outcome,
+    cipher::CipherOffer,
+    job::{Done, Refusal, Task},
+    schedule::KeyShare,
+    wire::handshake::Terms,
+};
+
+const MAX_TASKS: usize = 1024;
+/// Anyone can ask for a verification, so these alone cannot fill the queue.
+const MAX_VERIFICATIONS: usize = 256;
+/// Key shares are made ahead in batches of this many.
+const SHARE_BATCH: usize = 8;
+
+type Entropy = Box<dyn FnMut(&mut [u8]) + Send>;
+
+pub(super) struct Work {
+    tasks: VecDeque<Task>,
+    verifications: usize,
+    shares: Vec<KeyShare>,
+    is_precomputing: bool,
+    last_key_id: u32,
+    entropy: Entropy,
+}
+
+impl Work {
+    pub(super) fn new(mut entropy: Entropy) -> Self {
+        // From a random start, so that after a restart old frames do not meet new keys.
+        let mut key_id = [0; 4];
+        entropy(&mut key_id);
+        Self {
+            tasks: VecDeque::new(),
+            verifications: 0,
+            // Never grown, which would leave copies of secrets behind.
+            shares: Vec::with_capacity(2 * SHARE_BATCH),
+            is_precomputing: false,
+            last_key_id: u32::from_be_bytes(key_id),
+            entropy,
+        }
+    }
+
+    pub(super) fn push(&mut self, task: Task) -> Result<(), DropReason> {
+        let verifications = self.verifications + usize::from(task.verifies());
+        if self.tasks.len() == MAX_TASKS || verifications > MAX_VERIFICATIONS {
+            return Err(DropReason::Busy);
+        }
+        self.verifications = verifications;
+        self.tasks.push_back(task);
+        Ok(())
+    }
+
+    fn pop(&mut self) -> Option<Task> {
+        if let Some(task) = self.tasks.pop_front() {
+            self.verifications -= usize::from(task.verifies());
+            return Some(task);
+        }
+        if self.is_precomputing || self.shares.len() >= SHARE_BATCH / 2 {
+            return None;
+        }
+        self.is_precomputing = true;
+        Some(Task::Precompute(
+            (0..SHARE_BATCH).map(|_| KeyShare::random(&mut self.entropy)).collect(),
+        ))
+    }
+
+    /// Our side of a new handshake. The job fills in the public share.
+    pub(super) fn fresh_terms(&mut self, config: &Config) -> (Terms, KeyShare) {
+        self.last_key_id = self.last_key_id.wrapping_add(1);
+        let terms = Terms {
+            key_share: [0; 32],
+            key_id: self.last_key_id,
+            ciphers: CipherOffer::new(config.cipher, config.min_cipher),
+            lifetime_secs: config.rekey_after.as_secs() as u32,
+        };
+        // Cloned and then dropped in place, which wipes it; moving it out would not.
+        let share =
+            self.shares.last().cloned().unwrap_or_else(|| KeyShare::random(&mut self.entropy));
+        self.shares.truncate(self.shares.len().saturating_sub(1));
+        (terms, share)
+    }
+}
+
+impl Endpoint {
+    /// The next piece of public-key work. Call it only when there is room to run one: the
+    /// endpoint's own queue is bounded.
+    pub fn poll_job(&mut self) -> Option<Job> {
+        Some(Job { task: self.work.pop()?, credentials: Arc::clone(&self.credentials) })
+    }
+
+    /// Takes the result of one of this endpoint's jobs.
+    pub fn handle_outcome(&mut self, now: Now, outcome: Outcome) {
+        let result = match *outcome.0 {
+            Done::Precomputed(shares) => {
+                self.work.shares.extend_from_slice(&shares);
+                self.work.is_precomputing = false;
+                Ok(())
+            }
+            Done::Asked { target, request } => {
+                self.send_first_request(now, target, request);
+                Ok(())
+            }
+            Done::Answered { agreement, request, timestamp, channel, reply } => {
+                self.make_offer(now, agreement, request, timestamp, channel, reply)
+            }
+            Done::Finished { agreement, target, request } => {
+                self.complete(now, agreement, target, request)
+            }
+            Done::Refused(refusal) => Err(self.refuse(refusal)),
+        };
+        if let Err(reason) = result {
+            self.drops.add(reason, 1);
+        }
+    }
+
+    pub(super) fn refuse(&mut self, Refusal { mac, reason, detail }: Refusal) -> DropReason {
+        self.report(Event::Refused { mac, reason, detail });
+        reason
+    }
+}

@@ -1,0 +1,164 @@
+//! What a host keeps about one certified neighbour.
+
+use std::{sync::Arc, time::Duration};
+
+use cll_pki::{Certificate, Mac};
+
+use crate::{
+    Cipher,
+    keys::{Keys, Opener},
+    rate::RateLimit,
+    time::{Retry, TIMESTAMP_WINDOW},
+};
+
+/// An offer this young is not replaced, and we start no handshake beside it.
+pub(crate) const OFFER_HOLD: Duration = Duration::from_millis(250);
+
+/// Keys that we made as the responder. Anyone can replay a request, so they serve for nothing
+/// until a frame arrives under them.
+pub(crate) struct Offer {
+    pub(crate) keys: Keys,
+    pub(crate) request: Vec<u8>,
+    pub(crate) reply: Vec<u8>,
+    /// Limits how often a repeated request draws the reply again.
+    pub(crate) repeats: RateLimit,
+}
+
+impl Offer {
+    pub(crate) fn new(keys: Keys, request: Vec<u8>, reply: Vec<u8>) -> Self {
+        Self { keys, request, reply, repeats: RateLimit::new(Duration::from_millis(50), 1) }
+    }
+}
+
+pub(crate) struct Peer {
+    pub(crate) certificate: Arc<Certificate>,
+    /// The keys that we send with.
+    pub(crate) current: Option<Box<Keys>>,
+    /// Opens the frames that the peer sent before it changed keys.
+    pub(crate) previous: Option<Box<Opener>>,
+    pub(crate) offer: Option<Box<Offer>>,
+    /// Runs while `current` is not confirmed.
+    pub(crate) confirm: Retry,
+    /// The timestamp of the last request that we answered.
+    pub(crate) last_request: Option<u64>,
+    pub(crate) last_handshake_at: Duration,
+    pub(crate) last_traffic_at: Duration,
+    pub(crate) handshakes: u64,
+    pub(crate) rx_bytes: u64,
+    pub(crate) tx_bytes: u64,
+}
+
+impl Peer {
+    pub(crate) fn new(now: Duration, certificate: Arc<Certificate>) -> Self {
+        Self {
+            certificate,
+            current: None,
+            previous: None,
+            offer: None,
+            confirm: Retry::starting(now),
+            last_request: None,
+            last_handshake_at: now,
+            last_traffic_at: now,
+            handshakes: 0,
+            rx_bytes: 0,
+            tx_bytes: 0,
+        }
+    }
+
+    pub(crate) fn can_seal(&self, now: Duration) -> bool {
+        self.current.as_ref().is_some_and(|keys| keys.can_seal(now))
+    }
+
+    pub(crate) fn opener(&mut self, now: Duration, key_id: u32) -> Option<&mut Opener> {
+        let current = self.current.iter_mut().map(|keys| &mut keys.opener);
+        let offered = self.offer.iter_mut().map(|offer| &mut offer.keys.opener);
+        let mut all = current.chain(&mut self.previous).chain(offered);
+        all.find(|opener| opener.is_for(now, key_id)).map(|opener| &mut **opener)
+    }
+
+    pub(crate) fn heard_at(&self) -> Option<Duration> {
+        let current = self.current.iter().map(|keys| &keys.opener);
+        current.chain(&self.previous).filter_map(|opener| opener.heard_at).max()
+    }
+
+    /// Until when a fresh offer stands in the way of another handshake.
+    pub(crate) fn held_until(&self) -> Duration {
+        self.offer.as_ref().map_or(Duration::ZERO, |offer| offer.keys.made_at + OFFER_HOLD)
+    }
+
+    /// A mark further ahead than this was made under a clock that has since been corrected.
+    pub(crate) fn has_answered(&self, timestamp: u64) -> bool {
+        let behind = self.last_request.and_then(|last| last.checked_sub(timestamp));
+        behind.is_some_and(|behind| behind <= 2 * TIMESTAMP_WINDOW)
+    }
+
+    /// Sends with `keys` from now on.
+    pub(crate) fn install(&mut self, now: Duration, keys: Keys) {
+        self.certificate = Arc::clone(&keys.opener.certificate);
+        match self.current.replace(Box::new(keys)).map(|old| old.opener) {
+            // After crossed handshakes the peer may be sending under either; keep the one it is.
+            Some(old)
+                if self.previous.as_ref().is_none_or(|older| older.heard_at <= old.heard_at) =>
+            {
+                self.previous = Some(old);
+            }
+            Some(_) => {}
+            None => self.last_traffic_at = now,
+        }
+        self.confirm = Retry::starting(now);
+        self.last_handshake_at = now;
+        self.handshakes += 1;
+    }
+
+    pub(crate) fn status(&self, now: Duration, mac: Mac) -> PeerStatus {
+        let keys = self.current.as_ref().filter(|keys| keys.can_seal(now));
+        PeerStatus {
+            mac,
+            certificate: Arc::clone(&self.certificate),
+            state: match keys {
+                Some(keys) if keys.is_confirmed() => PeerState::Established,
+                None if self.offer.is_none() => PeerState::Closed,
+                _ => PeerState::Incomplete,
+            },
+            ciphers: keys.map(|keys| (keys.sealer.key.cipher, keys.opener.key.cipher)),
+            key_age: keys.map(|keys| now.saturating_sub(keys.made_at)),
+            handshakes: self.handshakes,
+            rx_bytes: self.rx_bytes,
+            tx_bytes: self.tx_bytes,
+        }
+    }
+}
+
+/// How far an association has come.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum PeerState {
+    /// There are keys, but the peer has not used them yet.
+    Incomplete,
+    /// Both sides use the keys.
+    Established,
+    /// It has ended. The peer is remembered for a few minutes, to refuse replayed requests.
+    Closed,
+}
+
+/// A peer, as [`Endpoint::peers`](crate::Endpoint::peers) reports it.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct PeerStatus {
+    /// Its certified MAC.
+    pub mac: Mac,
+    /// Its verified certificate.
+    pub certificate: Arc<Certificate>,
+    /// How far the association has come.
+    pub state: PeerState,
+    /// The ciphers for sending and for receiving.
+    pub ciphers: Option<(Cipher, Cipher)>,
+    /// The age of the keys in use.
+    pub key_age: Option<Duration>,
+    /// How many handshakes were completed, renewals included.
+    pub handshakes: u64,
+    /// The bytes of plain frames received.
+    pub rx_bytes: u64,
+    /// The bytes of plain frames sent.
+    pub tx_bytes: u64,
+}
