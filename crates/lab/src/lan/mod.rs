@@ -1,0 +1,107 @@
+//! A LAN of network namespaces with no link out of it.
+
+mod capture;
+mod process;
+
+use std::{
+    path::{Path, PathBuf},
+    process::{Command, Output},
+    thread,
+    time::{Duration, Instant},
+};
+
+use cll_linux::{
+    PacketSocket,
+    sandbox::{INTERFACE, Namespace, Switch},
+};
+use tempfile::TempDir;
+
+pub use self::{capture::Capture, process::Process};
+use crate::{ip, mac};
+
+/// Only a broken test waits this long.
+const PATIENCE: Duration = Duration::from_secs(20);
+
+/// Polls `condition` until it holds, and panics if it never does.
+#[track_caller]
+pub fn wait_until(what: &str, mut condition: impl FnMut() -> bool) {
+    let start = Instant::now();
+    while !condition() {
+        assert!(start.elapsed() < PATIENCE, "gave up waiting until {what}");
+        thread::sleep(Duration::from_millis(10));
+    }
+}
+
+/// A switch, and a folder for the files of the hosts on it.
+#[derive(Debug)]
+pub struct Lan {
+    /// The switch.
+    pub switch: Switch,
+    folder: TempDir,
+}
+
+impl Default for Lan {
+    fn default() -> Self {
+        let switch = Switch::new().expect("the lab needs root or `unshare -Urn`");
+        Self { switch, folder: tempfile::tempdir().unwrap() }
+    }
+}
+
+impl Lan {
+    /// The folder, which is removed with the LAN.
+    pub fn folder(&self) -> &Path {
+        self.folder.path()
+    }
+
+    /// Plugs in host number `n`, with [`mac`] and [`ip`] on its `eth0`.
+    pub fn add_host(&mut self, n: u8, mtu: u32) -> Host {
+        let namespace = self.switch.add_host(mac(n).0, mtu).unwrap();
+        let host = Host { n, namespace, folder: self.folder().to_owned() };
+        host.sh(&format!("ip address add {}/24 dev {INTERFACE}", ip(n)));
+        host
+    }
+}
+
+/// One namespace on a [`Lan`]. Its programs run in the LAN's folder.
+#[derive(Debug)]
+pub struct Host {
+    /// Its number.
+    pub n: u8,
+    namespace: Namespace,
+    folder: PathBuf,
+}
+
+impl Host {
+    /// Runs `work` on this host. The sockets that it opens stay there.
+    pub fn within<T: Send>(&self, work: impl FnOnce() -> T + Send) -> T {
+        self.namespace.run(work).unwrap()
+    }
+
+    /// Runs a program to its end, or kills it after a minute.
+    pub fn run(&self, program: &str, arguments: &[&str]) -> Output {
+        let mut command = Command::new("timeout");
+        command.args(["-s", "KILL", "60", program]).args(arguments).current_dir(&self.folder);
+        self.within(|| command.output()).unwrap()
+    }
+
+    /// Runs shell commands that must succeed, and returns what they print.
+    #[track_caller]
+    pub fn sh(&self, script: &str) -> String {
+        let Output { status, stdout, stderr } = self.run("sh", &["-ec", script]);
+        let [stdout, stderr] =
+            [stdout, stderr].map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
+        assert!(status.success(), "`{script}` ended with {status}\n{stdout}{stderr}");
+        stdout
+    }
+
+    /// Starts a program in the background.
+    pub fn spawn(&self, program: &str, arguments: &[&str]) -> Process {
+        self.within(|| Process::spawn(program, arguments, &self.folder))
+    }
+
+    /// A socket that sends any frame on `interface` and hears all of them.
+    pub fn raw_socket(&self, interface: &str) -> PacketSocket {
+        let link = self.namespace.netlink().unwrap().link(interface).unwrap();
+        self.within(|| PacketSocket::open(&link, None)).unwrap()
+    }
+}

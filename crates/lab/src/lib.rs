@@ -1,0 +1,27 @@
+//! Where CLL is tested: [`sim`] steps endpoints in virtual time, and [`lan`] runs real programs
+//! on real kernels. Both panic when something is amiss, as a test should.
+
+#![forbid(unsafe_code)]
+
+pub mod lan;
+pub mod packets;
+pub mod sim;
+
+use std::net::Ipv4Addr;
+
+use cll_pki::Mac;
+
+/// The MAC of host number `n`.
+pub fn mac(n: u8) -> Mac {
+    Mac([2, 0, 0, 0, 0, n])
+}
+
+/// The address of host number `n`, in `192.0.2.0/24`.
+pub fn ip(n: u8) -> Ipv4Addr {
+    Ipv4Addr::new(192, 0, 2, n)
+}
+
+/// Whether `needle` occurs in `bytes`.
+pub fn contains(bytes: &[u8], needle: &[u8]) -> bool {
+    bytes.windows(needle.len()).any(|window| window == needle)
+}

@@ -1,0 +1,218 @@
+//! A LAN in virtual time. One seed gives one run, byte for byte.
+
+mod host;
+
+use std::{
+    collections::BTreeMap,
+    ops::{Index, IndexMut},
+    time::Duration,
+};
+
+use cll_proto::{HEADROOM, Job, OVERHEAD, PeerStatus};
+
+pub use self::host::{Host, Spec, start};
+use crate::{mac, packets};
+
+const LATENCY: Duration = Duration::from_micros(50);
+const MAX_STEPS: usize = 10_000_000;
+
+/// What the wire does to frames. Each is also padded to 60 bytes.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Faults {
+    /// The share that is lost.
+    pub loss: f64,
+    /// The share that arrives twice.
+    pub duplication: f64,
+    /// The most that a frame, or a piece of public-key work, is delayed. Delays reorder.
+    pub jitter: Duration,
+}
+
+enum Happening {
+    Arrival(Vec<u8>),
+    JobDone { host: u8, life: u32, job: Box<Job> },
+}
+
+type Filter = Box<dyn FnMut(&[u8]) -> bool>;
+
+/// Hosts on one switch, indexed by their numbers.
+pub struct Simulator {
+    /// What the wire does from now on.
+    pub faults: Faults,
+    /// Every frame that a host has sent.
+    pub wire: Vec<Vec<u8>>,
+    hosts: BTreeMap<u8, Host>,
+    elapsed: Duration,
+    agenda: BTreeMap<(Duration, u64), Happening>,
+    planned: u64,
+    random: fastrand::Rng,
+    blocks: Filter,
+}
+
+impl Simulator {
+    /// A faultless LAN of these hosts.
+    pub fn new(seed: u64, specs: impl IntoIterator<Item = Spec>) -> Self {
+        let mut random = fastrand::Rng::with_seed(seed);
+        let hosts =
+            specs.into_iter().map(|spec| (spec.n, Host::new(spec, random.u64(..), 0))).collect();
+        Self {
+            faults: Faults::default(),
+            wire: Vec::new(),
+            hosts,
+            elapsed: Duration::ZERO,
+            agenda: BTreeMap::new(),
+            planned: 0,
+            random,
+            blocks: Box::new(|_| false),
+        }
+    }
+
+    /// From now on, loses each frame for which `blocks` is true.
+    pub fn block(&mut self, blocks: impl FnMut(&[u8]) -> bool + 'static) {
+        self.blocks = Box::new(blocks);
+    }
+
+    /// Host `n`'s stack sends `frame`.
+    pub fn send(&mut self, n: u8, frame: &[u8]) {
+        let mut buffer = [&[0; HEADROOM], frame, &[0; OVERHEAD - HEADROOM]].concat();
+        let now = self[n].now(self.elapsed);
+        if self[n].endpoint.handle_outbound(now, &mut buffer, frame.len()).is_some() {
+            self.transmit(buffer);
+        }
+        self.drain(n);
+    }
+
+    /// Host `from` looks for host `to`, and a second passes.
+    pub fn connect(&mut self, from: u8, to: u8) {
+        self.send(from, &packets::arp_request(from, to));
+        self.run_for(Duration::from_secs(1));
+    }
+
+    /// An outsider's frame arrives now, untouched by the faults.
+    pub fn inject(&mut self, frame: &[u8]) {
+        let is_for = |n: &u8| frame.get(..6).is_none_or(|to| to[0] & 1 == 1 || to == mac(*n).0);
+        let is_from = |n: &u8| frame.get(6..12) == Some(&mac(*n).0);
+        for n in self.hosts.keys().copied().filter(|n| is_for(n) && !is_from(n)).collect::<Vec<_>>()
+        {
+            self.inject_at(n, frame);
+        }
+    }
+
+    /// A frame arrives at host `n`, whatever its addresses.
+    pub fn inject_at(&mut self, n: u8, frame: &[u8]) {
+        let (now, mut frame) = (self[n].now(self.elapsed), frame.to_vec());
+        let plain = self[n].endpoint.handle_inbound(now, &mut frame);
+        self.drain(n);
+        if let Some(answer) = plain.and_then(|plain| self[n].deliver(plain)) {
+            self.send(n, &answer);
+        }
+    }
+
+    /// Host `n` loses all that it knew, without a word to its peers.
+    pub fn restart(&mut self, n: u8) {
+        let host = Host::new(self[n].spec.clone(), self.random.u64(..), self[n].life + 1);
+        self[n] = host;
+    }
+
+    /// Host `n` says goodbye to its peers.
+    pub fn close(&mut self, n: u8) {
+        let now = self[n].now(self.elapsed);
+        self[n].endpoint.close(now);
+        self.drain(n);
+    }
+
+    /// Time passes and no timer fires, as while every host is suspended.
+    pub fn suspend_for(&mut self, duration: Duration) {
+        self.elapsed += duration;
+    }
+
+    /// What host `n` knows of host `about`.
+    pub fn peer(&self, n: u8, about: u8) -> Option<PeerStatus> {
+        self[n].endpoint.peers(self[n].now(self.elapsed)).find(|peer| peer.mac == mac(about))
+    }
+
+    /// Lets `duration` pass.
+    pub fn run_for(&mut self, duration: Duration) {
+        let end = self.elapsed + duration;
+        self.hosts.keys().copied().collect::<Vec<_>>().into_iter().for_each(|n| self.drain(n));
+        for _ in 0..MAX_STEPS {
+            let timers = self
+                .hosts
+                .iter()
+                .filter_map(|(&n, host)| Some((host.endpoint.poll_timeout()?, Some(n))));
+            let happening = self.agenda.keys().next().map(|&(at, _)| (at, None));
+            let Some((at, timer)) = timers.chain(happening).min().filter(|&(at, _)| at <= end)
+            else {
+                self.elapsed = end;
+                return;
+            };
+            self.elapsed = self.elapsed.max(at);
+            match timer {
+                Some(n) => {
+                    let now = self[n].now(self.elapsed);
+                    self[n].endpoint.handle_timeout(now);
+                    self.drain(n);
+                }
+                None => self.happen(),
+            }
+        }
+        panic!("the simulation does not come to rest");
+    }
+
+    fn happen(&mut self) {
+        match self.agenda.pop_first().map(|(_, happening)| happening) {
+            Some(Happening::Arrival(frame)) => self.inject(&frame),
+            Some(Happening::JobDone { host: n, life, job }) if self[n].life == life => {
+                let now = self[n].now(self.elapsed);
+                self[n].endpoint.handle_outcome(now, job.run());
+                self[n].is_working = false;
+                self.drain(n);
+            }
+            _ => {}
+        }
+    }
+
+    fn drain(&mut self, n: u8) {
+        while let Some(frame) = self[n].endpoint.poll_transmit() {
+            self.transmit(frame);
+        }
+        let host = &mut self[n];
+        host.events.extend(std::iter::from_fn(|| host.endpoint.poll_event()));
+        if !host.is_working
+            && let Some(job) = host.endpoint.poll_job()
+        {
+            host.is_working = true;
+            let done = Happening::JobDone { host: n, life: host.life, job: Box::new(job) };
+            self.plan(done);
+        }
+    }
+
+    fn transmit(&mut self, mut frame: Vec<u8>) {
+        frame.resize(frame.len().max(60), 0);
+        if !(self.blocks)(&frame) && self.random.f64() >= self.faults.loss {
+            for _ in 0..=usize::from(self.random.f64() < self.faults.duplication) {
+                self.plan(Happening::Arrival(frame.clone()));
+            }
+        }
+        self.wire.push(frame);
+    }
+
+    fn plan(&mut self, happening: Happening) {
+        let at = self.elapsed + LATENCY + self.faults.jitter.mul_f64(self.random.f64());
+        self.planned += 1;
+        self.agenda.insert((at, self.planned), happening);
+    }
+}
+
+impl Index<u8> for Simulator {
+    type Output = Host;
+
+    fn index(&self, n: u8) -> &Host {
+        &self.hosts[&n]
+    }
+}
+
+impl IndexMut<u8> for Simulator {
+    fn index_mut(&mut self, n: u8) -> &mut Host {
+        self.hosts.get_mut(&n).expect("no such host")
+    }
+}
