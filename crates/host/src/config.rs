@@ -1,0 +1,194 @@
+//! `clld.toml`.
+
+use std::{fmt::Display, path::Path, str::FromStr};
+
+use cll_proto::Cipher;
+use serde::{Deserialize, Deserializer, de};
+
+use crate::{
+    Address, Error,
+    error::{InFile, fail},
+};
+
+const VERSION: u32 = 1;
+
+#[derive(Debug)]
+pub(crate) struct Config {
+    pub(crate) addresses: Vec<Address>,
+    pub(crate) interface: Option<String>,
+    pub(crate) tap: String,
+    pub(crate) offload: bool,
+    pub(crate) protocol: cll_proto::Config,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Keys {
+    #[serde(rename = "version")]
+    _version: Option<u32>,
+    addresses: Vec<Parsed<Address>>,
+    interface: Option<Parsed<InterfaceName>>,
+    tap: Option<Parsed<InterfaceName>>,
+    offload: Option<bool>,
+    cipher: Option<Parsed<Cipher>>,
+    min_cipher: Option<Parsed<Cipher>>,
+    rekey_after: Option<Parsed<humantime::Duration>>,
+    rekey_after_frames: Option<u32>,
+    idle_timeout: Option<Parsed<humantime::Duration>>,
+    max_peers: Option<usize>,
+}
+
+/// Read first, so that a newer file is refused for its version and not for a key that it added.
+#[derive(Deserialize)]
+struct Versioned {
+    version: Option<u32>,
+}
+
+impl Config {
+    pub(crate) fn load(path: &Path) -> Result<Self, Error> {
+        Self::parse(&cll_pki::files::read_text(path)?).in_file(path)
+    }
+
+    fn parse(text: &str) -> Result<Self, Error> {
+        let text = text.replace("\r\n", "\n").replace('\r', "\n");
+        if let Some(version) = read::<Versioned>(&text)?.version.filter(|&found| found != VERSION) {
+            fail!("version {version} is not known to this clld, which reads {VERSION}; upgrade it");
+        }
+        let keys: Keys = read(&text)?;
+        if keys.addresses.is_empty() {
+            fail!("addresses is empty; list the host's, like [\"192.0.2.1/24\"]");
+        }
+        let addresses: Vec<Address> = keys.addresses.into_iter().map(|address| address.0).collect();
+
+        let mut protocol = cll_proto::Config::default();
+        protocol.networks = addresses.iter().map(|address| address.0.trunc()).collect();
+        protocol.cipher = keys.cipher.map_or(protocol.cipher, |cipher| cipher.0);
+        protocol.min_cipher = keys.min_cipher.map_or(protocol.min_cipher, |cipher| cipher.0);
+        protocol.rekey_after = keys.rekey_after.map_or(protocol.rekey_after, |time| *time.0);
+        protocol.rekey_after_frames =
+            keys.rekey_after_frames.unwrap_or(protocol.rekey_after_frames);
+        protocol.idle_timeout = keys.idle_timeout.map_or(protocol.idle_timeout, |time| *time.0);
+        protocol.max_peers = keys.max_peers.unwrap_or(protocol.max_peers);
+        Ok(Self {
+            addresses,
+            interface: keys.interface.map(|name| name.0.0),
+            tap: keys.tap.map_or_else(|| "cll0".to_owned(), |name| name.0.0),
+            offload: keys.offload.unwrap_or(true),
+            protocol,
+        })
+    }
+
+    /// The file that a new host gets.
+    pub(crate) fn initial_text(addresses: &[Address]) -> String {
+        let quoted: Vec<String> =
+            addresses.iter().map(|address| format!("\"{address}\"")).collect();
+        format!(
+            r#"version = {VERSION}
+
+# The addresses that cll0 gets. Each must be in host.crt.
+addresses = [{}]
+
+# The interface to protect, if `clld run` is not told.
+#interface = "eth0"
+
+# The rest are shown with their defaults.
+#tap = "cll0"
+#offload = true
+#cipher = "aes256-gcm"
+#min_cipher = "aes128-gcm"
+#rekey_after = "15m"
+#rekey_after_frames = 67108864
+#idle_timeout = "30m"
+#max_peers = 16384
+"#,
+            quoted.join(", ")
+        )
+    }
+}
+
+fn read<T: de::DeserializeOwned>(text: &str) -> Result<T, Error> {
+    toml::from_str(text).map_err(|error| {
+        let before =
+            error.span().filter(|span| span.end > 0).and_then(|span| text.get(..span.start));
+        let Some(before) = before else { return Error::new(error.message()) };
+        let number = before.matches('\n').count() + 1;
+        let line: String =
+            text.lines().nth(number - 1).unwrap_or_default().trim().chars().take(80).collect();
+        Error::new(format_args!(
+            "line {number} ({}): {}",
+            line.replace(char::is_control, " "),
+            error.message()
+        ))
+    })
+}
+
+/// A value that is written as a string.
+struct Parsed<T>(T);
+
+impl<'de, T: FromStr<Err: Display>> Deserialize<'de> for Parsed<T> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        String::deserialize(deserializer)?.parse().map(Self).map_err(de::Error::custom)
+    }
+}
+
+struct InterfaceName(String);
+
+impl FromStr for InterfaceName {
+    type Err = Error;
+
+    fn from_str(name: &str) -> Result<Self, Error> {
+        let is_allowed = |byte: u8| byte.is_ascii_graphic() && !b"/:%".contains(&byte);
+        if !(1..16).contains(&name.len()) || !name.bytes().all(is_allowed) {
+            fail!("{name:?} cannot name an interface; use 1 to 15 letters and digits");
+        }
+        Ok(Self(name.to_owned()))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn initial() -> String {
+        Config::initial_text(&["192.0.2.1/24".parse().unwrap()])
+    }
+
+    #[test]
+    fn the_commented_defaults_are_the_real_ones() {
+        let defaults = Config::parse(&initial()).unwrap();
+        let spelled =
+            Config::parse(&initial().replace("\n# ", "\n## ").replace("\n#", "\n")).unwrap();
+        assert_eq!(spelled.interface.as_deref(), Some("eth0"));
+        assert_eq!(spelled.protocol, defaults.protocol);
+        assert_eq!((spelled.tap, spelled.offload), (defaults.tap, defaults.offload));
+    }
+
+    #[test]
+    fn any_line_ending_will_do() {
+        for ending in ["\r\n", "\r"] {
+            let config = Config::parse(&initial().replace('\n', ending)).unwrap();
+            assert_eq!(config.addresses[0].to_string(), "192.0.2.1/24");
+        }
+    }
+
+    #[test]
+    fn a_mistake_is_named_with_its_line() {
+        let error = |text: &str| Config::parse(text).unwrap_err().to_string();
+        for (line, expected) in [
+            ("ciper = 'auth-only'", "unknown field `ciper`"),
+            ("cipher = 'des'", "\"des\" is not a cipher"),
+            ("rekey_after = '15'", "unit"),
+            ("tap = 'a%d'", "cannot name an interface"),
+            ("offload = 'no'", "expected a boolean"),
+        ] {
+            let message = error(&format!("addresses = ['192.0.2.1/24']\n\n{line}\n"));
+            assert!(message.starts_with(&format!("line 3 ({line})")), "{message}");
+            assert!(message.contains(expected), "{message}");
+        }
+        assert!(error("addresses = ['192.0.2.1']").contains("192.0.2.1/24"));
+        assert!(error("addresses = ['192.0.2.0/24']").contains("whole network"));
+        assert!(error("addresses = ['192.0.2.010/24']").contains("not an address"));
+        assert!(error("").contains("addresses"));
+        assert!(error("version = 2\nnovelty = true").contains("upgrade"));
+    }
+}

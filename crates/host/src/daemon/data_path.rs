@@ -1,0 +1,162 @@
+//! Moves frames between the TAP and the rings, with no allocation or lock for a sealed one.
+
+use std::{os::fd::AsFd, time::Duration};
+
+use cll_linux::{
+    Interest, PacketRing, Tap, Waker,
+    offload::{self, Coalescer, HEADER_LEN, Segmenter},
+};
+use cll_proto::{Endpoint, HEADROOM, Now, OVERHEAD};
+
+use crate::{Error, error::fail};
+
+/// Frames in one direction before the other gets its turn.
+const RECEIVE_BATCH: usize = 256;
+const SEND_BATCH: usize = 32;
+
+/// The kernel does not say when a slot that it is sending from becomes free.
+const SLOT_WAIT: Duration = Duration::from_millis(1);
+
+/// Frames lost outside the protocol.
+#[derive(Debug, Default)]
+struct Losses {
+    ring_overrun: u64,
+    link_refused: u64,
+    tap_refused: u64,
+    bad_offload: u64,
+}
+
+#[derive(Debug)]
+pub(super) struct DataPath {
+    tap: Tap,
+    ring: PacketRing,
+    coalescer: Coalescer,
+    read: Box<[u8]>,
+    /// The length of what is in `read` and its next segment, if the ring filled up meanwhile.
+    unfinished: Option<(usize, usize)>,
+    losses: Losses,
+}
+
+impl DataPath {
+    pub(super) fn new(tap: Tap, ring: PacketRing) -> Self {
+        let (coalescer, read) = (Coalescer::new(tap.offloads()), vec![0; offload::MAX_LEN].into());
+        Self { tap, ring, coalescer, read, unfinished: None, losses: Losses::default() }
+    }
+
+    /// From the wire to the host. Returns whether there was anything.
+    pub(super) fn receive(&mut self, endpoint: &mut Endpoint, now: Now) -> bool {
+        let mut write = |header: &[u8; HEADER_LEN], frame: &[u8]| {
+            self.losses.tap_refused += u64::from(self.tap.write(header, frame).is_err());
+        };
+        let mut open = |frame: &mut [u8]| {
+            if let Some(plain) = endpoint.handle_inbound(now, frame) {
+                self.coalescer.push(plain, &mut write);
+            }
+        };
+        let received =
+            (0..RECEIVE_BATCH).take_while(|_| self.ring.receiver.receive(&mut open)).count();
+        self.coalescer.flush(&mut write);
+        received > 0
+    }
+
+    /// From the host to the wire. Returns whether there was anything.
+    pub(super) fn send(&mut self, endpoint: &mut Endpoint, now: Now) -> Result<bool, Error> {
+        // What the endpoint queued is older than what the TAP has, so it goes first.
+        let mut sent = self.send_queued(endpoint)?;
+        // While the link is the bottleneck, frames wait in the TAP, where they cost nothing.
+        if self.ring.sender.is_backlogged() {
+            return Ok(false);
+        }
+        while sent < SEND_BATCH && self.ring.sender.has_room() {
+            let next = match self.unfinished.take() {
+                None => self.read_tap()?.map(|len| (len, 0)),
+                unfinished => unfinished,
+            };
+            let Some((len, first)) = next else { break };
+            sent += self.seal_segments(endpoint, now, len, first);
+        }
+        Ok(sent + self.send_queued(endpoint)? > 0)
+    }
+
+    /// Sends what the endpoint made itself, and whatever else is in the ring.
+    pub(super) fn send_queued(&mut self, endpoint: &mut Endpoint) -> Result<usize, Error> {
+        let mut sent = 0;
+        while self.ring.sender.has_room()
+            && let Some(frame) = endpoint.poll_transmit()
+        {
+            self.ring.sender.push(|slot| {
+                slot.get_mut(..frame.len())?.copy_from_slice(&frame);
+                Some(frame.len())
+            });
+            sent += 1;
+        }
+        self.ring.sender.flush()?;
+        Ok(sent)
+    }
+
+    fn read_tap(&mut self) -> Result<Option<usize>, Error> {
+        match self.tap.read(&mut self.read) {
+            Ok(len) => Ok(len),
+            // The kernel had a frame that a virtio header cannot describe, and dropped it.
+            Err(error) if error.kind() == std::io::ErrorKind::InvalidInput => Ok(Some(0)),
+            Err(error) => fail!("cannot read from the TAP: {error}; was it deleted?"),
+        }
+    }
+
+    /// Cuts each segment straight into a slot of the ring, and seals it there.
+    fn seal_segments(
+        &mut self,
+        endpoint: &mut Endpoint,
+        now: Now,
+        len: usize,
+        first: usize,
+    ) -> usize {
+        let Some(segments) = Segmenter::new(&self.read[..len]) else {
+            self.losses.bad_offload += 1;
+            return 1;
+        };
+        for index in first..segments.count() {
+            let has_room = self.ring.sender.push(|slot| {
+                let end = slot.len() - (OVERHEAD - HEADROOM);
+                // A segment too long for the slot is too long for the link, and counted as that.
+                let len = segments.write(index, &mut slot[HEADROOM..end]).unwrap_or(slot.len());
+                endpoint.handle_outbound(now, slot, len)
+            });
+            if !has_room {
+                self.unfinished = Some((len, index));
+                return index - first;
+            }
+        }
+        segments.count() - first
+    }
+
+    /// Sleeps until there is work. Returns whether the raw interface reported a fault.
+    pub(super) fn wait(&mut self, waker: &Waker, timeout: Duration) -> Result<bool, Error> {
+        let (is_backlogged, has_room) =
+            (self.ring.sender.is_backlogged(), self.ring.sender.has_room());
+        let tap = Interest { fd: self.tap.as_fd(), read: has_room && !is_backlogged, write: false };
+        let ring = Interest { fd: self.ring.as_fd(), read: true, write: is_backlogged };
+        let timeout = if has_room { timeout } else { timeout.min(SLOT_WAIT) };
+        let [tap_failed, ring_failed] = waker.wait([tap, ring], timeout)?;
+        if tap_failed {
+            fail!("the TAP was deleted");
+        }
+        if ring_failed {
+            self.ring.clear_error();
+        }
+        Ok(ring_failed)
+    }
+
+    /// The frames lost outside the protocol, by reason.
+    pub(super) fn losses(&mut self) -> [(&'static str, u64); 4] {
+        self.losses.ring_overrun += u64::from(self.ring.take_overruns());
+        self.losses.link_refused += u64::from(self.ring.sender.take_refusals());
+        let Losses { ring_overrun, link_refused, tap_refused, bad_offload } = self.losses;
+        [
+            ("ring_overrun", ring_overrun),
+            ("link_refused", link_refused),
+            ("tap_refused", tap_refused),
+            ("bad_offload", bad_offload),
+        ]
+    }
+}

@@ -1,0 +1,66 @@
+use std::{
+    fs::{DirBuilder, File, TryLockError},
+    os::unix::fs::DirBuilderExt,
+    path::{Path, PathBuf},
+};
+
+use crate::{Error, error::InFile};
+
+pub(crate) const CA_CERTIFICATE: &str = "ca.crt";
+pub(crate) const CA_KEY: &str = "ca.key";
+pub(crate) const HOST_CERTIFICATE: &str = "host.crt";
+pub(crate) const HOST_KEY: &str = "host.key";
+pub(crate) const HOST_PUBLIC_KEY: &str = "host.pub";
+pub(crate) const CONFIG: &str = "clld.toml";
+
+/// Where one daemon keeps its files.
+#[derive(Debug, Clone)]
+pub struct Paths {
+    pub(crate) config: PathBuf,
+    pub(crate) state: PathBuf,
+    pub(crate) runtime: PathBuf,
+}
+
+impl Paths {
+    /// Everything under `folder`, with the state and the control socket in its `state`.
+    pub fn in_folder(folder: &Path) -> Self {
+        Self {
+            config: folder.to_owned(),
+            state: folder.join("state"),
+            runtime: folder.join("state"),
+        }
+    }
+
+    /// `/etc/clld`, `/var/lib/clld` and `/run/clld`.
+    pub fn system() -> Self {
+        Self {
+            config: "/etc/clld".into(),
+            state: "/var/lib/clld".into(),
+            runtime: "/run/clld".into(),
+        }
+    }
+
+    /// The host's certificate.
+    pub fn certificate(&self) -> PathBuf {
+        self.config.join(HOST_CERTIFICATE)
+    }
+
+    /// The bundle of trusted CAs.
+    pub fn trust(&self) -> PathBuf {
+        self.config.join(CA_CERTIFICATE)
+    }
+
+    /// The right to change the state, for as long as the file is open. `None` if another has it.
+    pub(crate) fn lock(&self) -> Result<Option<File>, Error> {
+        for folder in [&self.state, &self.runtime] {
+            DirBuilder::new().recursive(true).mode(0o700).create(folder).in_file(folder)?;
+        }
+        let path = self.runtime.join("lock");
+        let file = File::options().create(true).append(true).open(&path).in_file(&path)?;
+        match file.try_lock() {
+            Ok(()) => Ok(Some(file)),
+            Err(TryLockError::WouldBlock) => Ok(None),
+            Err(TryLockError::Error(error)) => Err(error).in_file(&path),
+        }
+    }
+}

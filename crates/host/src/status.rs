@@ -1,0 +1,78 @@
+use std::{collections::BTreeMap, net::IpAddr};
+
+use cll_proto::{PeerState, PeerStatus};
+use serde::{Deserialize, Serialize};
+
+/// What a daemon says about itself. It serializes as `clld status --json` prints it.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Status {
+    /// The host's certified name.
+    pub name: String,
+    /// Its MAC.
+    pub mac: String,
+    /// Its addresses, each with its prefix length.
+    pub addresses: Vec<String>,
+    /// When its certificate ends, in RFC 3339.
+    pub certificate_expires: String,
+    /// The interface on the wire.
+    pub interface: String,
+    /// The interface that programs use.
+    pub tap: String,
+    /// The MTU of `tap`.
+    pub mtu: u32,
+    /// Whether `tap` passes frames larger than its MTU for the daemon to cut.
+    pub offload: bool,
+    /// Its peers, by name.
+    pub peers: Vec<Peer>,
+    /// How many frames were dropped, for each reason.
+    pub drops: BTreeMap<String, u64>,
+}
+
+/// One peer in a [`Status`].
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Peer {
+    /// Its certified name.
+    pub name: String,
+    /// Its certified MAC.
+    pub mac: String,
+    /// Its certified addresses.
+    pub addresses: Vec<IpAddr>,
+    /// `established`, `incomplete` or `closed`.
+    pub state: String,
+    /// The cipher of frames to it.
+    pub tx_cipher: Option<String>,
+    /// The cipher of frames from it.
+    pub rx_cipher: Option<String>,
+    /// The age of the keys in use.
+    pub key_age_seconds: Option<u64>,
+    /// How many handshakes were completed, renewals included.
+    pub handshakes: u64,
+    /// The bytes of plain frames received from it.
+    pub rx_bytes: u64,
+    /// The bytes of plain frames sent to it.
+    pub tx_bytes: u64,
+}
+
+impl Peer {
+    pub(crate) fn new(peer: &PeerStatus) -> Self {
+        let state = match peer.state {
+            PeerState::Established => "established",
+            PeerState::Closed => "closed",
+            _ => "incomplete",
+        };
+        Self {
+            name: peer.certificate.name().to_owned(),
+            mac: peer.mac.to_string(),
+            addresses: peer.certificate.addresses().to_vec(),
+            state: state.to_owned(),
+            tx_cipher: peer.ciphers.map(|(cipher, _)| cipher.to_string()),
+            rx_cipher: peer.ciphers.map(|(_, cipher)| cipher.to_string()),
+            key_age_seconds: peer.key_age.map(|age| age.as_secs()),
+            handshakes: peer.handshakes,
+            rx_bytes: peer.rx_bytes,
+            tx_bytes: peer.tx_bytes,
+        }
+    }
+}

@@ -1,0 +1,73 @@
+//! What the interface had before we took it, on disk, so that any later process can give it back.
+
+use std::{
+    fs::{self, File},
+    io::{self, ErrorKind, Read, Write},
+    path::PathBuf,
+};
+
+use cll_linux::Settings;
+use ipnet::IpNet;
+use serde::{Deserialize, Serialize};
+
+use crate::{Error, Paths, error::InFile};
+
+const VERSION: u32 = 1;
+const MAX_LEN: u64 = 256 << 20;
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(super) struct Record {
+    version: u32,
+    pub(super) interface: String,
+    pub(super) was_up: bool,
+    pub(super) had_qdisc: bool,
+    pub(super) fences: Vec<IpNet>,
+    pub(super) settings: Settings,
+}
+
+pub(super) fn path(paths: &Paths) -> PathBuf {
+    paths.state.join("interface.json")
+}
+
+impl Record {
+    pub(super) fn new(interface: &str, was_up: bool, had_qdisc: bool) -> Self {
+        let (interface, settings) = (interface.to_owned(), Settings::default());
+        Self { version: VERSION, interface, was_up, had_qdisc, fences: Vec::new(), settings }
+    }
+
+    pub(super) fn load(paths: &Paths) -> Result<Option<Self>, Error> {
+        let (path, mut bytes) = (path(paths), Vec::new());
+        match File::open(&path).and_then(|file| file.take(MAX_LEN).read_to_end(&mut bytes)) {
+            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
+            other => other.in_file(&path)?,
+        };
+        match serde_json::from_slice::<Self>(&bytes) {
+            Ok(record) if record.version == VERSION => Ok(Some(record)),
+            Ok(record) => Err(format!("version {} is not known; upgrade clld", record.version)),
+            Err(error) => Err(format!(
+                "the saved addresses and routes are damaged ({error}); move the file away and try \
+                 again, then set them by hand after `clld down`"
+            )),
+        }
+        .in_file(&path)
+    }
+
+    /// A crash leaves the old file or the new one, never a part.
+    pub(super) fn save(&self, paths: &Paths) -> Result<(), Error> {
+        let (path, draft) = (path(paths), path(paths).with_extension("new"));
+        let write = || -> io::Result<()> {
+            let mut file = File::create(&draft)?;
+            file.write_all(&serde_json::to_vec_pretty(self)?)?;
+            file.sync_all()?;
+            fs::rename(&draft, &path)
+        };
+        write().inspect_err(|_| _ = fs::remove_file(&draft)).in_file(&path)
+    }
+
+    pub(super) fn delete(paths: &Paths) -> Result<(), Error> {
+        match fs::remove_file(path(paths)) {
+            Err(error) if error.kind() != ErrorKind::NotFound => Err(error).in_file(&path(paths)),
+            _ => Ok(()),
+        }
+    }
+}
