@@ -8,7 +8,7 @@ use std::{
 
 use nix::{
     errno::Errno,
-    poll::{PollFd, PollFlags, PollTimeout, poll},
+    poll::{PollFd, PollFlags, ppoll},
     sys::{
         eventfd::{EfdFlags, EventFd},
         signal::{SigSet, Signal},
@@ -45,7 +45,7 @@ impl Waker {
         let _ = self.0.write(1);
     }
 
-    /// Sleeps for at most `timeout`, rounded up to a millisecond. Tells which descriptors failed.
+    /// Sleeps for at most `timeout`. Tells which descriptors failed.
     pub fn wait(&self, on: [Interest<'_>; 2], timeout: Duration) -> Result<[bool; 2], Error> {
         let [first, second] = on.map(|Interest { fd, read, write }| {
             let mut flags = PollFlags::empty();
@@ -54,8 +54,7 @@ impl Waker {
             PollFd::new(fd, flags)
         });
         let mut fds = [first, second, PollFd::new(self.0.as_fd(), PollFlags::POLLIN)];
-        let millis = timeout.as_nanos().div_ceil(1_000_000);
-        match poll(&mut fds, PollTimeout::try_from(millis).unwrap_or(PollTimeout::MAX)) {
+        match ppoll(&mut fds, Some(timeout.into()), None) {
             Ok(_) | Err(Errno::EINTR) => {}
             Err(errno) => return Err(errno).doing("wait for frames"),
         }

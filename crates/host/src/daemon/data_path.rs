@@ -8,6 +8,7 @@ use cll_linux::{
 };
 use cll_proto::{Endpoint, HEADROOM, Now, OVERHEAD};
 
+use super::pace::Pace;
 use crate::{Error, error::fail};
 
 /// Frames in one direction before the other gets its turn.
@@ -35,15 +36,24 @@ pub(super) struct DataPath {
     /// The length of what is in `read` and its next segment, if the ring filled up meanwhile.
     unfinished: Option<(usize, usize)>,
     losses: Losses,
+    pace: Pace,
 }
 
 impl DataPath {
     pub(super) fn new(tap: Tap, ring: PacketRing) -> Self {
         let (coalescer, read) = (Coalescer::new(tap.offloads()), vec![0; offload::MAX_LEN].into());
-        Self { tap, ring, coalescer, read, unfinished: None, losses: Losses::default() }
+        Self {
+            tap,
+            ring,
+            coalescer,
+            read,
+            unfinished: None,
+            losses: Losses::default(),
+            pace: Pace::default(),
+        }
     }
 
-    /// From the wire to the host. Returns whether there was anything.
+    /// From the wire to the host. Returns whether more is waiting.
     pub(super) fn receive(&mut self, endpoint: &mut Endpoint, now: Now) -> bool {
         let mut write = |header: &[u8; HEADER_LEN], frame: &[u8]| {
             self.losses.tap_refused += u64::from(self.tap.write(header, frame).is_err());
@@ -55,8 +65,15 @@ impl DataPath {
         };
         let received =
             (0..RECEIVE_BATCH).take_while(|_| self.ring.receiver.receive(&mut open)).count();
-        self.coalescer.flush(&mut write);
-        received > 0
+        self.pace.record(now.monotonic, received);
+        if self.pace.nap(now.monotonic).is_none() {
+            if self.pace.begin_nap(now.monotonic) {
+                self.coalescer.flush_stale(&mut write);
+            } else {
+                self.coalescer.flush(&mut write);
+            }
+        }
+        received == RECEIVE_BATCH
     }
 
     /// From the host to the wire. Returns whether there was anything.
@@ -131,11 +148,18 @@ impl DataPath {
     }
 
     /// Sleeps until there is work. Returns whether the raw interface reported a fault.
-    pub(super) fn wait(&mut self, waker: &Waker, timeout: Duration) -> Result<bool, Error> {
+    pub(super) fn wait(
+        &mut self,
+        waker: &Waker,
+        now: Now,
+        timeout: Duration,
+    ) -> Result<bool, Error> {
         let (is_backlogged, has_room) =
             (self.ring.sender.is_backlogged(), self.ring.sender.has_room());
+        let nap = self.pace.nap(now.monotonic);
         let tap = Interest { fd: self.tap.as_fd(), read: has_room && !is_backlogged, write: false };
-        let ring = Interest { fd: self.ring.as_fd(), read: true, write: is_backlogged };
+        let ring = Interest { fd: self.ring.as_fd(), read: nap.is_none(), write: is_backlogged };
+        let timeout = nap.map_or(timeout, |nap| nap.min(timeout));
         let timeout = if has_room { timeout } else { timeout.min(SLOT_WAIT) };
         let [tap_failed, ring_failed] = waker.wait([tap, ring], timeout)?;
         if tap_failed {

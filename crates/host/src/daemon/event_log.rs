@@ -1,6 +1,11 @@
 //! Logs the endpoint's events, but never so many that a peer could fill a disk.
 
-use std::time::Duration;
+use std::{
+    io,
+    sync::mpsc::{self, SyncSender},
+    thread,
+    time::Duration,
+};
 
 use cll_pki::Mac;
 use cll_proto::{DropReason, Event};
@@ -10,37 +15,94 @@ const PERIOD: Duration = Duration::from_secs(600);
 const MAX_REFUSALS: usize = 10;
 const MAX_CHANGES: usize = 200;
 
+/// Writes on a thread of its own, since a slow reader of the log must not hold up frames.
+#[derive(Debug)]
+pub(super) struct EventLog {
+    lines: SyncSender<(Event, Verdict)>,
+    quota: Quota,
+}
+
+impl EventLog {
+    pub(super) fn start() -> io::Result<Self> {
+        let (lines, queue) = mpsc::sync_channel(MAX_REFUSALS + MAX_CHANGES);
+        thread::Builder::new().name("log".into()).spawn(move || {
+            for (event, verdict) in queue {
+                match event {
+                    Event::Refused { .. } => warn!("{event}"),
+                    _ => info!("{event}"),
+                }
+                if verdict == Verdict::WriteLast {
+                    warn!("no more such lines for up to ten minutes; `clld status` keeps count");
+                }
+            }
+        })?;
+        Ok(Self { lines, quota: Quota::default() })
+    }
+
+    pub(super) fn write(&mut self, now: Duration, event: Event) {
+        let refusal = match event {
+            Event::Refused { mac, reason, .. } => Some((mac, reason)),
+            _ => None,
+        };
+        match self.quota.judge(now, refusal) {
+            Verdict::Skip => {}
+            verdict => _ = self.lines.try_send((event, verdict)),
+        }
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Verdict {
+    Write,
+    WriteLast,
+    Skip,
+}
+
 /// What has been logged in this period.
 #[derive(Debug, Default)]
-pub(super) struct EventLog {
+struct Quota {
     ends_at: Duration,
     refusals: Vec<(Mac, DropReason)>,
     changes: usize,
 }
 
-impl EventLog {
-    pub(super) fn write(&mut self, now: Duration, event: &Event) {
+impl Quota {
+    fn judge(&mut self, now: Duration, refusal: Option<(Mac, DropReason)>) -> Verdict {
         if now >= self.ends_at {
             *self = Self { ends_at: now + PERIOD, ..Self::default() };
         }
-        let is_last = match *event {
-            Event::Refused { mac, reason, .. } => {
-                if self.refusals.len() == MAX_REFUSALS || self.refusals.contains(&(mac, reason)) {
-                    return;
-                }
-                self.refusals.push((mac, reason));
-                warn!("{event}");
-                self.refusals.len() == MAX_REFUSALS
+        let left = match refusal {
+            Some(refusal)
+                if self.refusals.len() < MAX_REFUSALS && !self.refusals.contains(&refusal) =>
+            {
+                self.refusals.push(refusal);
+                MAX_REFUSALS - self.refusals.len()
             }
-            _ if self.changes == MAX_CHANGES => return,
-            _ => {
+            None if self.changes < MAX_CHANGES => {
                 self.changes += 1;
-                info!("{event}");
-                self.changes == MAX_CHANGES
+                MAX_CHANGES - self.changes
             }
+            _ => return Verdict::Skip,
         };
-        if is_last {
-            warn!("no more such lines for up to ten minutes; `clld status` keeps count");
-        }
+        if left == 0 { Verdict::WriteLast } else { Verdict::Write }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_hour_of_refusals_is_a_few_lines() {
+        let lines = |macs: u64| {
+            let mut quota = Quota::default();
+            let written = (0..3600).filter(|second| {
+                let refusal =
+                    (Mac([2, 0, 0, 0, 0, (second % macs) as u8]), DropReason::BadSignature);
+                quota.judge(Duration::from_secs(*second), Some(refusal)) != Verdict::Skip
+            });
+            written.count()
+        };
+        assert_eq!([lines(1), lines(200)], [6, 60]);
     }
 }

@@ -4,6 +4,7 @@ mod checks;
 mod data_path;
 mod event_log;
 mod mailbox;
+mod pace;
 mod worker;
 
 use std::{
@@ -90,7 +91,7 @@ impl Daemon {
         checks::check_link(&mut netlink, paths, &config, &link, mac)?;
         link.mtu = link.mtu.min(MAX_LINK_MTU.into());
         config.protocol.link_mtu = link.mtu as u16;
-        let endpoint = match Endpoint::new(config.protocol.clone(), credentials) {
+        let mut endpoint = match Endpoint::new(config.protocol.clone(), credentials) {
             Err(error @ ConfigError::MtuTooSmall { .. }) => fail!("{}: {error}", link.name),
             other => other.in_file(&config_file)?,
         };
@@ -105,7 +106,7 @@ impl Daemon {
         let (mailbox, inbox) = Mailbox::new(waker.clone());
         let control = control::Server::start(paths, mailbox.clone())?;
         let mut worker = Worker::start(mailbox.clone()).map_err(Error::new)?;
-        let mut endpoint = endpoint;
+        let event_log = EventLog::start().map_err(Error::new)?;
         worker.take_jobs(&mut endpoint);
 
         takeover.carry_out(&mut netlink, paths, (&link, &tap_link), &config.addresses)?;
@@ -121,7 +122,7 @@ impl Daemon {
             endpoint,
             data_path: DataPath::new(tap, ring),
             worker,
-            event_log: EventLog::default(),
+            event_log,
             waker,
             mailbox,
             inbox,
@@ -154,13 +155,16 @@ impl Daemon {
             let sent = self.data_path.send(&mut self.endpoint, now)?;
             self.worker.take_jobs(&mut self.endpoint);
             while let Some(event) = self.endpoint.poll_event() {
-                self.event_log.write(now.monotonic, &event);
+                self.event_log.write(now.monotonic, event);
             }
             if !received && !sent {
                 let due_in =
                     self.endpoint.poll_timeout().map(|at| at.saturating_sub(now.monotonic));
-                is_link_in_doubt |=
-                    self.data_path.wait(&self.waker, due_in.unwrap_or(MAX_SLEEP).min(MAX_SLEEP))?;
+                is_link_in_doubt |= self.data_path.wait(
+                    &self.waker,
+                    now,
+                    due_in.unwrap_or(MAX_SLEEP).min(MAX_SLEEP),
+                )?;
                 is_link_in_doubt = is_link_in_doubt && !self.is_link_up()?;
             }
         }

@@ -54,7 +54,8 @@ impl Coalescer {
         held.clear();
         held.extend_from_slice(frame);
         let segment_len = frame.len() - layout.payload_at;
-        self.runs.push(Run { frame: held, layout, segment_len, segments: 1 });
+        let is_stale = layout.transport == Transport::Udp;
+        self.runs.push(Run { frame: held, layout, segment_len, segments: 1, is_stale });
     }
 
     /// Passes everything that is held to `write`.
@@ -62,6 +63,15 @@ impl Coalescer {
         while !self.runs.is_empty() {
             self.finish(0, write);
         }
+    }
+
+    /// Passes on what is held, but for TCP runs begun since the last call. A sender marks the
+    /// end of each burst, so more of those is on its way.
+    pub fn flush_stale(&mut self, write: &mut impl FnMut(&[u8; HEADER_LEN], &[u8])) {
+        while let Some(index) = self.runs.iter().position(|run| run.is_stale) {
+            self.finish(index, write);
+        }
+        self.runs.iter_mut().for_each(|run| run.is_stale = true);
     }
 
     fn finish(&mut self, index: usize, write: &mut impl FnMut(&[u8; HEADER_LEN], &[u8])) {
@@ -124,6 +134,7 @@ struct Run {
     layout: Layout,
     segment_len: usize,
     segments: usize,
+    is_stale: bool,
 }
 
 impl Run {
