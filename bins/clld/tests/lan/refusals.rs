@@ -1,0 +1,90 @@
+//! A mistake gets a clear error before anything on the host has changed.
+
+use crate::*;
+
+#[track_caller]
+fn assert_refused(host: &Host, arguments: &str, expected: &[&str]) {
+    let before = network_state(host);
+    let output = host.run(CLLD, &arguments.split(' ').collect::<Vec<_>>());
+    let message = String::from_utf8_lossy(&output.stderr);
+    assert_eq!(output.status.code(), Some(1), "{message}");
+    assert!(expected.iter().all(|part| message.contains(part)), "{expected:?} not in: {message}");
+    assert_eq!(network_state(host), before);
+}
+
+#[test]
+fn a_wrong_file_changes_nothing() {
+    let office = Office::new();
+    office.alice.sh(&format!(
+        "{CLLD} cert ca --dir other --name other
+         {CLLD} cert issue --ca ca --name old --mac 02:00:00:00:00:01 --ip 192.0.2.1/24 --valid-for 1s --out old
+         sleep 1.1"
+    ));
+    for (mistake, expected) in [
+        ("rm clld.toml", &["bad/clld.toml", "No such file"][..]),
+        ("echo 'ofload = true' >> clld.toml", &["bad/clld.toml", "line 18", "ofload"]),
+        ("echo 'rekey_after = \"2d\"' >> clld.toml", &["bad/clld.toml", "rekey_after", "1s to 1h"]),
+        (
+            "echo 'cipher = \"auth-only\"' >> clld.toml",
+            &["bad/clld.toml", "weaker than min_cipher"],
+        ),
+        ("echo 'tap = \"lo\"' >> clld.toml", &["lo exists already"]),
+        ("sed -i s/2.1/2.9/ clld.toml", &["192.0.2.9 is not in bad/host.crt"]),
+        ("cp ../host2/host.key .", &["bad/host.key", "does not belong"]),
+        ("cp host.crt host.key", &["bad/host.key", "no PKCS #8 private key"]),
+        ("truncate -s 300 host.crt", &["bad/host.crt", "cut short"]),
+        ("cp ../other/ca.crt .", &["bad/host.crt", "no trusted CA"]),
+        ("cp host.crt ca.crt", &["bad/ca.crt", "not a CA"]),
+        ("cp ../old/* .", &["bad/host.crt", "has expired"]),
+        ("cp ../host2/*.* .", &["02:00:00:00:00:01", "02:00:00:00:00:02", "bad/host.crt"]),
+    ] {
+        office.alice.sh(&format!("rm -rf bad; cp -rp host1 bad; cd bad; {mistake}"));
+        assert_refused(&office.alice, "run --dir bad --interface eth0", expected);
+    }
+}
+
+#[test]
+fn a_wrong_interface_changes_nothing() {
+    let office = Office::new();
+    assert_refused(&office.alice, "run --dir host1", &["--interface"]);
+    assert_refused(
+        &office.alice,
+        "run --dir host1 --interface eth9",
+        &["eth9", "choose from eth0"],
+    );
+    assert_refused(&office.alice, "run --dir host1 --interface lo", &["not an Ethernet interface"]);
+    for (mistake, expected) in [
+        ("ip link add br0 type bridge; ip link set eth0 master br0", "protect br0 instead"),
+        ("ip link set eth0 mtu 500", "MTU is 500"),
+        ("tc qdisc add dev eth0 ingress", "ingress qdisc"),
+        (
+            "tc qdisc add dev eth0 clsact; tc filter add dev eth0 egress prio 1 bpf da bytecode '1,6 0 0 0'",
+            "priority 1",
+        ),
+    ] {
+        let office = Office::new();
+        office.alice.sh(mistake);
+        assert_refused(&office.alice, "run --dir host1 --interface eth0", &[expected]);
+    }
+}
+
+#[test]
+fn a_running_daemon_is_not_disturbed() {
+    let office = Office::new();
+    assert_refused(&office.alice, "status --dir host1", &["no clld is running for host1"]);
+    office.alice.sh("cp -rp host1 copy");
+    let _daemons = office.start();
+    assert_refused(
+        &office.alice,
+        "run --dir host1 --interface eth0",
+        &["running for host1 already"],
+    );
+    assert_refused(&office.alice, "run --dir copy --interface eth0", &["another clld serves eth0"]);
+    assert_refused(
+        &office.alice,
+        "down --dir copy --interface eth0",
+        &["another clld serves eth0"],
+    );
+    assert_refused(&office.alice, "down --dir host1 --interface lo", &["in use for eth0"]);
+    assert_pings(&office.alice, ip(2));
+}
