@@ -24,6 +24,7 @@
 
 mod authority;
 mod certificate;
+mod ed25519;
 mod error;
 mod extensions;
 pub mod files;

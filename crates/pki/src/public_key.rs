@@ -1,7 +1,7 @@
 use std::{fmt, path::Path};
 
-use ring::{digest, signature};
-use rustls_pki_types::SubjectPublicKeyInfoDer;
+use ring::digest;
+use rustls_pki_types::{SignatureVerificationAlgorithm, SubjectPublicKeyInfoDer};
 use x509_cert::{
     der::{
         Any, Decode, Encode,
@@ -11,7 +11,7 @@ use x509_cert::{
     spki::{AlgorithmIdentifierOwned, SubjectPublicKeyInfoOwned},
 };
 
-use crate::{Error, FileError, files, pem};
+use crate::{Error, FileError, ed25519::Ed25519, files, pem};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Scheme {
@@ -107,12 +107,12 @@ impl PublicKey {
     /// Whether this key's owner made `signature` over `message`.
     #[must_use]
     pub fn verifies(&self, message: &[u8], signature: &[u8]) -> bool {
-        let algorithm: &dyn signature::VerificationAlgorithm = match self.scheme {
-            Scheme::Ed25519 => &signature::ED25519,
-            Scheme::P256 => &signature::ECDSA_P256_SHA256_ASN1,
-            Scheme::RsaPss => &signature::RSA_PSS_2048_8192_SHA256,
+        let algorithm: &dyn SignatureVerificationAlgorithm = match self.scheme {
+            Scheme::Ed25519 => &Ed25519,
+            Scheme::P256 => webpki::ring::ECDSA_P256_SHA256,
+            Scheme::RsaPss => webpki::ring::RSA_PSS_2048_8192_SHA256_LEGACY_KEY,
         };
-        signature::UnparsedPublicKey::new(algorithm, &self.bytes).verify(message, signature).is_ok()
+        algorithm.verify_signature(&self.bytes, message, signature).is_ok()
     }
 }
 

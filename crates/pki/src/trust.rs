@@ -6,13 +6,13 @@ use std::{
 use rustls_pki_types::{CertificateDer, SignatureVerificationAlgorithm, TrustAnchor, UnixTime};
 use webpki::{EndEntityCert, KeyUsage};
 
-use crate::{Certificate, Error, FileError, Role, VerifyError, files};
+use crate::{Certificate, Error, FileError, Role, VerifyError, ed25519::Ed25519, files};
 
 const MAX_CERTIFICATES: usize = 64;
 
 /// PKCS #1 v1.5 is what an organisation's existing RSA root has usually signed with.
 static CHAIN_ALGORITHMS: &[&dyn SignatureVerificationAlgorithm] = &[
-    webpki::ring::ED25519,
+    &Ed25519,
     webpki::ring::ECDSA_P256_SHA256,
     webpki::ring::RSA_PSS_2048_8192_SHA256_LEGACY_KEY,
     webpki::ring::RSA_PKCS1_2048_8192_SHA256,

@@ -12,7 +12,7 @@ use super::pace::Pace;
 use crate::{Error, error::fail};
 
 /// Frames in one direction before the other gets its turn.
-const RECEIVE_BATCH: usize = 256;
+pub(super) const RECEIVE_BATCH: usize = 256;
 const SEND_BATCH: usize = 32;
 
 /// The kernel does not say when a slot that it is sending from becomes free.
@@ -53,8 +53,8 @@ impl DataPath {
         }
     }
 
-    /// From the wire to the host. Returns whether more is waiting.
-    pub(super) fn receive(&mut self, endpoint: &mut Endpoint, now: Now) -> bool {
+    /// From the wire to the host. Returns how many frames there were.
+    pub(super) fn receive(&mut self, endpoint: &mut Endpoint, now: Now) -> usize {
         let mut write = |header: &[u8; HEADER_LEN], frame: &[u8]| {
             self.losses.tap_refused += u64::from(self.tap.write(header, frame).is_err());
         };
@@ -73,16 +73,16 @@ impl DataPath {
                 self.coalescer.flush(&mut write);
             }
         }
-        received == RECEIVE_BATCH
+        received
     }
 
-    /// From the host to the wire. Returns whether there was anything.
-    pub(super) fn send(&mut self, endpoint: &mut Endpoint, now: Now) -> Result<bool, Error> {
+    /// From the host to the wire. Returns how many frames there were.
+    pub(super) fn send(&mut self, endpoint: &mut Endpoint, now: Now) -> Result<usize, Error> {
         // What the endpoint queued is older than what the TAP has, so it goes first.
         let mut sent = self.send_queued(endpoint)?;
         // While the link is the bottleneck, frames wait in the TAP, where they cost nothing.
         if self.ring.sender.is_backlogged() {
-            return Ok(false);
+            return Ok(0);
         }
         while sent < SEND_BATCH && self.ring.sender.has_room() {
             let next = match self.unfinished.take() {
@@ -92,7 +92,7 @@ impl DataPath {
             let Some((len, first)) = next else { break };
             sent += self.seal_segments(endpoint, now, len, first);
         }
-        Ok(sent + self.send_queued(endpoint)? > 0)
+        Ok(sent + self.send_queued(endpoint)?)
     }
 
     /// Sends what the endpoint made itself, and whatever else is in the ring.

@@ -1,7 +1,7 @@
 //! Logs the endpoint's events, but never so many that a peer could fill a disk.
 
 use std::{
-    io,
+    io, iter,
     sync::mpsc::{self, SyncSender},
     thread,
     time::Duration,
@@ -26,14 +26,10 @@ impl EventLog {
     pub(super) fn start() -> io::Result<Self> {
         let (lines, queue) = mpsc::sync_channel(MAX_REFUSALS + MAX_CHANGES);
         thread::Builder::new().name("log".into()).spawn(move || {
-            for (event, verdict) in queue {
-                match event {
-                    Event::Refused { .. } => warn!("{event}"),
-                    _ => info!("{event}"),
-                }
-                if verdict == Verdict::WriteLast {
-                    warn!("no more such lines for up to ten minutes; `clld status` keeps count");
-                }
+            while let Ok(first) = queue.recv() {
+                // The first frames of a new association are on their way, and need the core.
+                thread::sleep(Duration::from_millis(5));
+                iter::once(first).chain(queue.try_iter()).for_each(write_line);
             }
         })?;
         Ok(Self { lines, quota: Quota::default() })
@@ -48,6 +44,16 @@ impl EventLog {
             Verdict::Skip => {}
             verdict => _ = self.lines.try_send((event, verdict)),
         }
+    }
+}
+
+fn write_line((event, verdict): (Event, Verdict)) {
+    match event {
+        Event::Refused { .. } => warn!("{event}"),
+        _ => info!("{event}"),
+    }
+    if verdict == Verdict::WriteLast {
+        warn!("no more such lines for up to ten minutes; `clld status` keeps count");
     }
 }
 

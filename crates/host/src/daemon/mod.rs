@@ -21,7 +21,12 @@ pub(crate) use self::{
     checks::{find_link, refuse_second_daemon},
     mailbox::Mailbox,
 };
-use self::{data_path::DataPath, event_log::EventLog, mailbox::Letter, worker::Worker};
+use self::{
+    data_path::{DataPath, RECEIVE_BATCH},
+    event_log::EventLog,
+    mailbox::Letter,
+    worker::Worker,
+};
 use crate::{
     Error, Paths, Peer, Status,
     config::Config,
@@ -91,7 +96,7 @@ impl Daemon {
         checks::check_link(&mut netlink, paths, &config, &link, mac)?;
         link.mtu = link.mtu.min(MAX_LINK_MTU.into());
         config.protocol.link_mtu = link.mtu as u16;
-        let mut endpoint = match Endpoint::new(config.protocol.clone(), credentials) {
+        let endpoint = match Endpoint::new(config.protocol.clone(), credentials) {
             Err(error @ ConfigError::MtuTooSmall { .. }) => fail!("{}: {error}", link.name),
             other => other.in_file(&config_file)?,
         };
@@ -105,9 +110,8 @@ impl Daemon {
         let waker = Waker::new()?;
         let (mailbox, inbox) = Mailbox::new(waker.clone());
         let control = control::Server::start(paths, mailbox.clone())?;
-        let mut worker = Worker::start(mailbox.clone()).map_err(Error::new)?;
+        let worker = Worker::start(mailbox.clone()).map_err(Error::new)?;
         let event_log = EventLog::start().map_err(Error::new)?;
-        worker.take_jobs(&mut endpoint);
 
         takeover.carry_out(&mut netlink, paths, (&link, &tap_link), &config.addresses)?;
         let about = describe(&config, &endpoint, &link, mtu, tap.offloads());
@@ -153,11 +157,11 @@ impl Daemon {
             self.endpoint.handle_timeout(now);
             let received = self.data_path.receive(&mut self.endpoint, now);
             let sent = self.data_path.send(&mut self.endpoint, now)?;
-            self.worker.take_jobs(&mut self.endpoint);
+            let worked = self.worker.take_jobs(&mut self.endpoint, now, received + sent);
             while let Some(event) = self.endpoint.poll_event() {
                 self.event_log.write(now.monotonic, event);
             }
-            if !received && !sent {
+            if received < RECEIVE_BATCH && sent == 0 && !worked {
                 let due_in =
                     self.endpoint.poll_timeout().map(|at| at.saturating_sub(now.monotonic));
                 is_link_in_doubt |= self.data_path.wait(

@@ -1,0 +1,85 @@
+//! The protocol core alone: sealing and opening beside the bare cipher, and a whole handshake.
+
+use cll_lab::{
+    packets,
+    sim::{Spec, start},
+};
+use cll_proto::{Cipher, Endpoint, HEADROOM, OVERHEAD};
+use criterion::{BatchSize, Criterion, Throughput};
+use ring::aead::{AES_256_GCM, Aad, LessSafeKey, Nonce, UnboundKey};
+
+fn endpoints(cipher: Cipher) -> [Endpoint; 2] {
+    [1, 2].map(|n| {
+        let spec = Spec::new(n)
+            .with(|spec| (spec.config.cipher, spec.config.min_cipher) = (cipher, cipher));
+        let mut endpoint = spec.endpoint(n.into());
+        work(&mut endpoint);
+        endpoint
+    })
+}
+
+fn work(endpoint: &mut Endpoint) {
+    while let Some(job) = endpoint.poll_job() {
+        endpoint.handle_outcome(start(), job.run());
+    }
+}
+
+/// Sends `plain` from the first host to the second, and returns whether it arrived at once.
+fn carry([alice, bob]: &mut [Endpoint; 2], buffer: &mut [u8], plain: &[u8]) -> bool {
+    buffer[HEADROOM..][..plain.len()].copy_from_slice(plain);
+    let sealed = alice.handle_outbound(start(), buffer, plain.len());
+    sealed.and_then(|len| bob.handle_inbound(start(), &mut buffer[..len])).is_some()
+}
+
+fn connect(hosts: &mut [Endpoint; 2]) {
+    let (mut buffer, plain) = ([0; 100], packets::udp(1, 2, b"hello"));
+    carry(hosts, &mut buffer, &plain);
+    for (from, to) in [(0, 1), (1, 0), (0, 1), (1, 0)] {
+        work(&mut hosts[from]);
+        while let Some(mut frame) = hosts[from].poll_transmit() {
+            let _ = hosts[to].handle_inbound(start(), &mut frame);
+        }
+    }
+    assert!(carry(hosts, &mut buffer, &plain));
+}
+
+fn frames(criterion: &mut Criterion) {
+    for payload_len in [64, 1442] {
+        let plain = packets::udp(1, 2, &vec![7; payload_len]);
+        let mut buffer = vec![0; plain.len() + OVERHEAD];
+        let mut group = criterion.benchmark_group(format!("seal and open {} bytes", plain.len()));
+        group.throughput(Throughput::Bytes(plain.len() as u64));
+
+        let key = LessSafeKey::new(UnboundKey::new(&AES_256_GCM, &[7; 32]).unwrap());
+        group.bench_function("bare aes256-gcm", |bencher| {
+            let (nonce, mut text) = (|| Nonce::assume_unique_for_key([0; 12]), plain.clone());
+            bencher.iter(|| {
+                key.seal_in_place_append_tag(nonce(), Aad::from([0; 26]), &mut text).unwrap();
+                key.open_in_place(nonce(), Aad::from([0; 26]), &mut text).unwrap();
+                text.truncate(plain.len());
+            });
+        });
+        for cipher in
+            [Cipher::Aes256Gcm, Cipher::Aes128Gcm, Cipher::ChaCha20Poly1305, Cipher::AuthOnly]
+        {
+            let mut hosts = endpoints(cipher);
+            connect(&mut hosts);
+            group.bench_function(cipher.to_string(), |bencher| {
+                bencher.iter(|| assert!(carry(&mut hosts, &mut buffer, &plain)));
+            });
+        }
+    }
+}
+
+fn handshake(criterion: &mut Criterion) {
+    criterion.bench_function("handshake, both sides, Ed25519", |bencher| {
+        bencher.iter_batched_ref(|| endpoints(Cipher::Aes256Gcm), connect, BatchSize::SmallInput);
+    });
+}
+
+fn main() {
+    let mut criterion = Criterion::default().configure_from_args();
+    frames(&mut criterion);
+    handshake(&mut criterion);
+    criterion.final_summary();
+}
