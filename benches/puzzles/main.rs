@@ -1,0 +1,216 @@
+//! The puzzle library's speed, on one thread, beside its baselines.
+//!
+//! `cargo bench --features baselines --bench puzzles [-- GROUP]`. Without the feature, only our
+//! side is measured.
+
+#[cfg(feature = "baselines")]
+mod baselines;
+mod timing;
+
+use std::thread;
+use std::time::{Duration, SystemTime};
+
+use cll_puzzles::admission::{Issuer, Secret};
+use cll_puzzles::fvds::{Signature, SigningKey};
+use cll_puzzles::square_root::Prime;
+use cll_puzzles::timelock::{self, Chain, OpenEndedPrivateKey, PrivateKey, Proof};
+use cll_puzzles::{
+    Binding, CancelToken, Control, Difficulty, Error, Kernels, ModulusSize, Puzzle, Scheme,
+    Solution, calibrate, hashes_per_second,
+};
+use timing::{Timer, compare, quantile, seconds, show, timer};
+
+const SIZES: [ModulusSize; 3] =
+    [ModulusSize::Bits2048, ModulusSize::Bits3072, ModulusSize::Bits4096];
+const SCHEMES: [Scheme; 4] =
+    [Scheme::HashReversal, Scheme::PartialPreimage, Scheme::Gpuz, Scheme::SquareRoot];
+
+type Group = fn() -> Result<(), Error>;
+
+macro_rules! baseline {
+    ($name:ident($($argument:expr)?)) => {{
+        #[cfg(feature = "baselines")]
+        let baseline = Some(baselines::$name($($argument)?));
+        #[cfg(not(feature = "baselines"))]
+        let baseline = None;
+        baseline
+    }};
+}
+
+fn main() -> Result<(), Error> {
+    // `cargo test --all-targets` runs this too, without the flag.
+    if !std::env::args().any(|argument| argument == "--bench") {
+        return Ok(());
+    }
+    let filter = std::env::args().skip(1).find(|argument| !argument.starts_with('-'));
+    let groups: [(&str, Group); 7] = [
+        ("timelock", time_locks),
+        ("roots", square_roots),
+        ("hash", hash_search),
+        ("fvds", signatures),
+        ("admission", admission),
+        ("calibration", calibration),
+        ("spread", spread),
+    ];
+    for (name, run) in groups {
+        if filter.as_ref().is_none_or(|filter| name.contains(filter)) {
+            println!("\n{name}, {:?}", Kernels::detect());
+            run()?;
+        }
+    }
+    Ok(())
+}
+
+fn request(number: u64) -> Binding {
+    Binding::new(&[&number.to_be_bytes()])
+}
+
+fn kernel(size: ModulusSize, millis: u64) -> Timer {
+    Box::new(move || timelock::squarings_per_second(size, Duration::from_millis(millis)).recip())
+}
+
+fn time_locks() -> Result<(), Error> {
+    for size in SIZES {
+        let baseline =
+            baseline!(squaring(&OpenEndedPrivateKey::generate(size)?.public_key().modulus()));
+        compare(&format!("squaring, {} bits", size.bits()), kernel(size, 15), baseline);
+    }
+
+    let (size, control) = (SIZES[0], Control::new());
+    let key = OpenEndedPrivateKey::generate(size)?;
+    let mut solver = key.public_key().solver(&request(0));
+    // A claim of 72 hours costs as much to refuse as to accept.
+    let mut claim = solver.output()?.to_bytes();
+    claim[2..10].copy_from_slice(&(72 * 3600 * 1_400_000u64).to_be_bytes());
+    let claim = Proof::from_bytes(&claim)?;
+    let sitting = move || solver.advance(500_000, &Control::new()).map(|()| solver.checkpoint());
+    let bare = Some(("the bare kernel", kernel(size, 350)));
+    compare("with checks and checkpoints", timer(500_000, sitting), bare);
+    compare(
+        "verifying 72 hours, open-ended",
+        timer(1, move || key.verify(&request(0), &claim)),
+        None,
+    );
+
+    let (keys, mut chain) = ([PrivateKey::generate(size, 20_000)?], Chain::new());
+    chain.push(chain.solver(keys[0].public_key(), &request(0)).solve(&control)?)?;
+    compare("verifying a link", timer(1, move || chain.verify(&keys, &request(0)).unwrap()), None);
+    Ok(())
+}
+
+/// Solves a different instance each time.
+fn solving(puzzle: Puzzle) -> Timer {
+    let mut number = 0;
+    timer(1, move || {
+        number += 1;
+        puzzle.solve(&request(number), &Control::new()).unwrap()
+    })
+}
+
+fn square_roots() -> Result<(), Error> {
+    for &prime in Prime::BUILT_IN {
+        let (bits, puzzle) = (prime.bits(), Puzzle::new(Difficulty::square_root(prime, 1)?)?);
+        let baseline = if (2058..=8206).contains(&bits) {
+            baseline!(cipolla_lehmer(&prime.to_be_bytes()))
+        } else {
+            None
+        };
+        let name = format!("{bits} bits, {}", puzzle.difficulty().work());
+        compare(&name, solving(puzzle), baseline);
+    }
+
+    let difficulty = Difficulty::square_root(Prime::with_bits(2058)?, 1)?;
+    let puzzle = Puzzle::new(difficulty)?;
+    let solve = |number| puzzle.solve(&request(number), &Control::new()).map(|s| s.to_bytes());
+    let solutions = (0..16).map(solve).collect::<Result<Vec<_>, _>>()?;
+    let verify_all = move || {
+        for (number, bytes) in (0..).zip(&solutions) {
+            Solution::from_bytes(bytes).unwrap().verify(&request(number), difficulty).unwrap();
+        }
+    };
+    compare("verifying, 2058 bits", timer(16, verify_all), Some(("solving", solving(puzzle))));
+    Ok(())
+}
+
+fn hash_search() -> Result<(), Error> {
+    compare("one try", Box::new(|| hashes_per_second().recip()), baseline!(sha256()));
+    Ok(())
+}
+
+fn signatures() -> Result<(), Error> {
+    for size in SIZES {
+        let key = SigningKey::generate(size)?;
+        let (public, signature) = (key.verifying_key().clone(), key.sign(&[7; 32])?.to_bytes());
+        let verify =
+            move || public.verify(&[7; 32], &Signature::from_bytes(&signature).unwrap()).unwrap();
+        let baseline = baseline!(rsa_verification(size.bits()));
+        compare(&format!("verifying, {} bits", size.bits()), timer(1, verify), baseline);
+        compare(&format!("signing, {} bits", size.bits()), timer(1, move || key.sign(b"")), None);
+    }
+    Ok(())
+}
+
+fn new_issuer() -> Result<Issuer, Error> {
+    Issuer::new(&Secret::generate()?, Default::default())
+}
+
+fn admission() -> Result<(), Error> {
+    let (now, binding, difficulty) = (SystemTime::now(), request(0), Difficulty::gpuz(20, 0)?);
+    let (issuer, other) = (new_issuer()?, new_issuer()?);
+    let mut garbage =
+        issuer.issue(now, difficulty, &binding).solve(&binding, &Control::new())?.to_bytes();
+    garbage[50] ^= 1;
+    let refuse =
+        move || issuer.redeem(now, &Solution::from_bytes(&garbage).unwrap(), &binding).unwrap_err();
+    compare("issuing", timer(1, move || other.issue(now, difficulty, &binding).to_bytes()), None);
+    compare("refusing a wrong answer", timer(1, refuse), None);
+
+    let slowest = Difficulty::square_root(Prime::BUILT_IN[11], 15)?;
+    for difficulty in [Difficulty::hash_reversal(48)?, slowest] {
+        let puzzle = Puzzle::new(difficulty)?;
+        let delays = (0..20).map(|_| {
+            let token = CancelToken::new();
+            let control = Control::new().max_work(difficulty.work()).cancel_on(&token);
+            let solver = thread::spawn(move || puzzle.solve(&binding, &control));
+            thread::sleep(Duration::from_millis(20));
+            token.cancel();
+            seconds(|| solver.join())
+        });
+        let name = format!("cancelling {}, worst", difficulty.scheme());
+        println!("{name:<34}{:>11}", show(quantile(delays.collect(), 1.0)));
+    }
+    Ok(())
+}
+
+/// The seconds that `count` different puzzles take.
+fn solve_times(difficulty: Difficulty, count: u64) -> Result<Vec<f64>, Error> {
+    let (issuer, control) = (new_issuer()?, Control::new());
+    let puzzles = (0..count).map(|_| issuer.issue(SystemTime::now(), difficulty, &request(0)));
+    Ok(puzzles.map(|puzzle| seconds(|| puzzle.solve(&request(0), &control).unwrap())).collect())
+}
+
+fn mean(samples: &[f64]) -> f64 {
+    samples.iter().sum::<f64>() / samples.len() as f64
+}
+
+fn calibration() -> Result<(), Error> {
+    // The hash searches vary so much that it takes many to find their mean.
+    for (scheme, count) in SCHEMES.into_iter().zip([150, 60, 150, 20]) {
+        let difficulty = calibrate(scheme, Duration::from_millis(100))?;
+        let took = show(mean(&solve_times(difficulty, count)?));
+        println!("asked for 100 ms, took {took:>9} on average over {count:>3}: {difficulty}");
+    }
+    Ok(())
+}
+
+fn spread() -> Result<(), Error> {
+    for scheme in SCHEMES {
+        let times = solve_times(calibrate(scheme, Duration::from_millis(2))?, 2000)?;
+        let [median, slow] = [0.5, 0.99].map(|at| quantile(times.clone(), at) / mean(&times));
+        println!(
+            "{:<18}median {median:.2}, 99th percentile {slow:.2} times the mean",
+            scheme.to_string()
+        );
+    }
+    Ok(())
+}
