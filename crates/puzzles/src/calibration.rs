@@ -59,7 +59,7 @@ pub struct Kernels {
 impl Kernels {
     /// What the solvers use here.
     pub fn detect() -> Self {
-        Self { arithmetic: Backend::fastest().name(), hash: hash::kernel_name() }
+        Self { arithmetic: Backend::fastest().name(), hash: hash::Kernel::fastest().name() }
     }
 }
 

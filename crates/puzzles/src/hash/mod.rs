@@ -6,7 +6,7 @@ mod sha_ni;
 
 use sha2::{Digest as _, Sha256};
 
-pub(crate) use search::{Goal, NONCE_LEN, Search, kernel_name};
+pub(crate) use search::{Goal, NONCE_LEN, Search};
 
 pub(crate) type Digest = [u8; 32];
 
@@ -56,15 +56,52 @@ pub(crate) fn expand(seed: &Digest, bits: u64) -> Vec<u8> {
     let len = bits.div_ceil(8) as usize;
     let mut message = [0; 36];
     message[..32].copy_from_slice(seed);
-    let mut block = pad(&message);
-    let mut out = Vec::with_capacity(len.next_multiple_of(32));
-    for counter in 0..len.div_ceil(32) as u32 {
-        block[32..36].copy_from_slice(&counter.to_be_bytes());
-        out.extend_from_slice(&hash_block(&block));
-    }
+    let (block, mut digests) = (pad(&message), vec![[0; 32]; len.div_ceil(32)]);
+    Kernel::fastest().expand(&block, &mut digests);
+    let mut out = digests.into_flattened();
     out.truncate(len);
     out[0] &= 0xff >> (8 * len as u64 - bits);
     out
+}
+
+/// The code that hashes many similar blocks, chosen at run time.
+#[derive(Clone, Copy)]
+pub(crate) enum Kernel {
+    #[cfg(target_arch = "x86_64")]
+    ShaNi(sha_ni::ShaNi),
+    Portable,
+}
+
+impl Kernel {
+    pub(crate) fn fastest() -> Self {
+        #[cfg(target_arch = "x86_64")]
+        if let Some(sha_ni) = sha_ni::ShaNi::detect() {
+            return Self::ShaNi(sha_ni);
+        }
+        Self::Portable
+    }
+
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            #[cfg(target_arch = "x86_64")]
+            Self::ShaNi(_) => "sha-ni",
+            Self::Portable => "portable",
+        }
+    }
+
+    fn expand(self, block: &[u8; 64], out: &mut [Digest]) {
+        match self {
+            #[cfg(target_arch = "x86_64")]
+            Self::ShaNi(sha_ni) => sha_ni.expand(block, out),
+            Self::Portable => {
+                let mut block = *block;
+                for (counter, digest) in (0u32..).zip(out) {
+                    block[32..36].copy_from_slice(&counter.to_be_bytes());
+                    *digest = hash_block(&block);
+                }
+            }
+        }
+    }
 }
 
 /// A message of at most 55 bytes with SHA-256's padding.
@@ -98,6 +135,10 @@ mod tests {
         fn expansion_is_mgf1_cut_to_width(seed: [u8; 32], bits in 1u64..5000) {
             let expected = crate::wire::padded(&ring_mgf1(&seed, bits), bits.div_ceil(8) as usize);
             prop_assert_eq!(expand(&seed, bits), expected);
+
+            let mut digests = [[0; 32]; 5];
+            Kernel::Portable.expand(&pad(&[&seed[..], &[0; 4]].concat()), &mut digests);
+            prop_assert_eq!(digests.as_flattened(), expand(&seed, 5 * 256));
         }
     }
 }

@@ -5,9 +5,7 @@ use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::thread;
 
-#[cfg(target_arch = "x86_64")]
-use super::sha_ni::ShaNi;
-use super::{Digest, hash_block, pad};
+use super::{Digest, Kernel, hash_block, pad};
 use crate::Error;
 use crate::control::{Meter, OnDrop};
 
@@ -74,7 +72,8 @@ impl Search {
             if start >= limit {
                 return false;
             }
-            if let Some(counter) = self.scan(goal, start..limit.min(start + SLICE)) {
+            let slice = start..limit.min(start + SLICE);
+            if let Some(counter) = self.scan(Kernel::fastest(), goal, slice) {
                 found.get_or_init(|| counter);
             }
             found.get().is_none()
@@ -103,25 +102,13 @@ impl Search {
         }
     }
 
-    fn scan(&self, goal: Goal, counters: Range<u64>) -> Option<u64> {
-        #[cfg(target_arch = "x86_64")]
-        if let Some(sha_ni) = ShaNi::detect() {
-            return sha_ni.scan(&self.block_at(counters.start), goal, counters);
+    fn scan(&self, kernel: Kernel, goal: Goal, mut counters: Range<u64>) -> Option<u64> {
+        match kernel {
+            #[cfg(target_arch = "x86_64")]
+            Kernel::ShaNi(sha_ni) => sha_ni.scan(&self.block_at(counters.start), goal, counters),
+            Kernel::Portable => counters.find(|&counter| goal.is_met(&self.digest(counter))),
         }
-        self.scan_portably(goal, counters)
     }
-
-    fn scan_portably(&self, goal: Goal, mut counters: Range<u64>) -> Option<u64> {
-        counters.find(|&counter| goal.is_met(&self.digest(counter)))
-    }
-}
-
-pub(crate) fn kernel_name() -> &'static str {
-    #[cfg(target_arch = "x86_64")]
-    if ShaNi::detect().is_some() {
-        return "sha-ni";
-    }
-    "portable"
 }
 
 #[cfg(test)]
@@ -161,8 +148,9 @@ mod tests {
             };
             let search = Search::new(&seed, &nonce);
             prop_assert_eq!(search.digest(start), hash(start));
-            prop_assert_eq!(search.scan(goal, start..start + len), expected);
-            prop_assert_eq!(search.scan_portably(goal, start..start + len), expected);
+            for kernel in [Kernel::fastest(), Kernel::Portable] {
+                prop_assert_eq!(search.scan(kernel, goal, start..start + len), expected);
+            }
         }
     }
 

@@ -1,4 +1,4 @@
-//! The hash search on x86-64's SHA extensions.
+//! The hash search and MGF1 on x86-64's SHA extensions.
 //!
 //! One hash is a chain of dependent instructions that leaves the SHA unit half idle, so several
 //! independent lanes are interleaved.
@@ -8,7 +8,7 @@ use std::arch::x86_64::*;
 use std::array;
 use std::ops::Range;
 
-use super::{Goal, INITIAL};
+use super::{Digest, Goal, INITIAL};
 
 const LANES: usize = 4;
 
@@ -26,7 +26,7 @@ const ROUND_CONSTANTS: [u32; 64] = [
 
 /// Proof that this CPU has the instructions.
 #[derive(Clone, Copy)]
-pub(super) struct ShaNi(());
+pub(crate) struct ShaNi(());
 
 impl ShaNi {
     pub(super) fn detect() -> Option<Self> {
@@ -39,16 +39,27 @@ impl ShaNi {
         // SAFETY: `self` proves the features that `scan` enables, and it has no other condition.
         unsafe {
             match goal {
-                Goal::LeadingAtMost(max) => scan::<true>(block, counters, |word| word <= max),
+                Goal::LeadingAtMost(max) => scan::<0>(block, counters, |word| word <= max),
                 Goal::TrailingAtMost { mask, max } => {
-                    scan::<false>(block, counters, |word| word & mask <= max)
+                    scan::<3>(block, counters, |word| word & mask <= max)
                 }
-                Goal::TrailingEquals(target) => {
-                    scan::<false>(block, counters, |word| word == target)
-                }
+                Goal::TrailingEquals(target) => scan::<3>(block, counters, |word| word == target),
             }
         }
     }
+
+    /// Fills `out` with the digests of `block` with 0, 1, 2, … as its word 8.
+    pub(super) fn expand(self, block: &[u8; 64], out: &mut [Digest]) {
+        // SAFETY: `self` proves the features that `expand` enables, and it has no other condition.
+        unsafe { expand(block, out) }
+    }
+}
+
+/// Runs these groups of rounds on every lane. The compiler would not unroll a loop over them.
+macro_rules! interleave {
+    ($lanes:ident: $($group:literal)*) => {
+        $(for lane in &mut $lanes { lane.four_rounds($group); })*
+    };
 }
 
 /// One hash in progress.
@@ -61,6 +72,25 @@ struct Lane {
 }
 
 impl Lane {
+    #[inline]
+    #[target_feature(enable = "sse2")]
+    fn new(block: &[u8; 64]) -> Self {
+        let words: [u32; 16] = array::from_fn(|i| u32::from_be_bytes(block.as_chunks().0[i]));
+        let [a, b, c, d, e, f, g, h] = INITIAL;
+        let schedule = array::from_fn(|i| vector(words.as_chunks().0[i]));
+        Self { abef: vector([f, e, b, a]), cdgh: vector([h, g, d, c]), schedule }
+    }
+
+    /// The digest as four big-endian numbers, once all rounds have run from `start`.
+    #[inline]
+    #[target_feature(enable = "sse4.1")]
+    fn digest(&self, start: &Self) -> [u64; 4] {
+        let abef = _mm_add_epi32(self.abef, start.abef);
+        let cdgh = _mm_add_epi32(self.cdgh, start.cdgh);
+        let (ab, cd) = (_mm_extract_epi64::<1>(abef), _mm_extract_epi64::<1>(cdgh));
+        [ab, cd, _mm_cvtsi128_si64(abef), _mm_cvtsi128_si64(cdgh)].map(|word| word as u64)
+    }
+
     /// Rounds 4·`group` to 4·`group` + 3.
     #[inline]
     #[target_feature(enable = "sha,sse4.1")]
@@ -84,41 +114,44 @@ fn vector(words: [u32; 4]) -> __m128i {
     _mm_setr_epi32(words[0] as i32, words[1] as i32, words[2] as i32, words[3] as i32)
 }
 
+/// Tests word `WORD` of each digest. The rounds that only the other words need are left out.
 #[target_feature(enable = "sha,sse4.1")]
-fn scan<const LEADING: bool>(
+fn scan<const WORD: usize>(
     block: &[u8; 64],
     counters: Range<u64>,
     accept: impl Fn(u64) -> bool,
 ) -> Option<u64> {
-    let words: [u32; 16] = array::from_fn(|i| u32::from_be_bytes(block.as_chunks().0[i]));
-    let [a, b, c, d, e, f, g, h] = INITIAL;
-    let (abef, cdgh) = (vector([f, e, b, a]), vector([h, g, d, c]));
-    let mut shared =
-        Lane { abef, cdgh, schedule: array::from_fn(|i| vector(words.as_chunks().0[i])) };
-    for group in 0..3 {
-        shared.four_rounds(group);
-    }
-
+    let start = Lane::new(block);
+    let mut shared = [start];
+    interleave!(shared: 0 1 2);
     for first in counters.clone().step_by(LANES) {
-        let mut lanes = [shared; LANES];
+        let mut lanes = [shared[0]; LANES];
         for (counter, lane) in (first..).zip(&mut lanes) {
             lane.schedule[3] = _mm_insert_epi32::<0>(lane.schedule[3], counter as i32);
         }
-        // The compiler will not unroll this loop by itself.
-        macro_rules! unrolled {
-            ($($group:literal)*) => { $(for lane in &mut lanes { lane.four_rounds($group); })* };
-        }
-        unrolled!(3 4 5 6 7 8 9 10 11 12 13 14 15);
+        interleave!(lanes: 3 4 5 6 7 8 9 10 11 12 13 14 15);
         for (counter, lane) in (first..).zip(&lanes) {
-            let word = if LEADING {
-                _mm_extract_epi64::<1>(_mm_add_epi32(lane.abef, abef))
-            } else {
-                _mm_extract_epi64::<0>(_mm_add_epi32(lane.cdgh, cdgh))
-            };
-            if accept(word as u64) && counter < counters.end {
+            if accept(lane.digest(&start)[WORD]) && counter < counters.end {
                 return Some(counter);
             }
         }
     }
     None
+}
+
+#[target_feature(enable = "sha,sse4.1")]
+fn expand(block: &[u8; 64], out: &mut [Digest]) {
+    let start = Lane::new(block);
+    let mut shared = [start];
+    interleave!(shared: 0 1);
+    for (first, digests) in (0..).step_by(LANES).zip(out.chunks_mut(LANES)) {
+        let mut lanes = [shared[0]; LANES];
+        for (counter, lane) in (first..).zip(&mut lanes) {
+            lane.schedule[2] = _mm_insert_epi32::<0>(lane.schedule[2], counter);
+        }
+        interleave!(lanes: 2 3 4 5 6 7 8 9 10 11 12 13 14 15);
+        for (digest, words) in digests.iter_mut().zip(lanes.map(|lane| lane.digest(&start))) {
+            digest.copy_from_slice(words.map(u64::to_be_bytes).as_flattened());
+        }
+    }
 }

@@ -15,6 +15,17 @@ use crate::{Control, Error, Work, wire};
 const MAX_COUNT: usize = 64;
 pub(crate) const MAX_ANSWER_LEN: usize = 32 << 10;
 
+/// The work of a root modulo a prime of n = l/64 limbs, by a fixed formula that was fitted to
+/// measurements: l squarings of (n^1.75 + 48)/28 hashes each.
+static HASHES_PER_ROOT: [u64; 257] = {
+    let (mut table, mut n) = ([0; 257], 0u64);
+    while n <= 256 {
+        table[n as usize] = 64 * n * (n.pow(7).isqrt().isqrt() + 48) / 28;
+        n += 1;
+    }
+    table
+};
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Roots {
     pub(crate) prime: Prime,
@@ -51,11 +62,8 @@ impl Roots {
         best.map(|(_, roots)| roots).ok_or(Error::OutOfRange { what, value: wanted, min: 1, max })
     }
 
-    /// The work, by a fixed formula fitted to measurements: a root is l squarings of n = l/64
-    /// limbs, each of which costs (n^1.75 + 40)/26 hashes.
     pub(crate) fn hashes(self) -> u64 {
-        let level = u64::from(self.prime.level());
-        u64::from(self.count) * (level * ((level / 64).pow(7).isqrt().isqrt() + 40) / 26)
+        u64::from(self.count) * HASHES_PER_ROOT[self.prime.level() as usize / 64]
     }
 
     pub(crate) fn answer_len(self) -> usize {
