@@ -13,10 +13,10 @@ use std::time::{Duration, SystemTime};
 use cll_puzzles::admission::{Issuer, Secret};
 use cll_puzzles::fvds::{Signature, SigningKey};
 use cll_puzzles::square_root::Prime;
-use cll_puzzles::timelock::{self, Chain, OpenEndedPrivateKey, PrivateKey, Proof};
+use cll_puzzles::timelock::{self, Chain, Lock, OpenEndedPrivateKey, PrivateKey, Proof};
 use cll_puzzles::{
     Binding, CancelToken, Control, Difficulty, Error, Kernels, ModulusSize, Puzzle, Scheme,
-    Solution, calibrate, hashes_per_second,
+    Solution, Work, calibrate, hashes_per_second,
 };
 use timing::{Timer, compare, quantile, seconds, show, timer};
 
@@ -43,12 +43,13 @@ fn main() -> Result<(), Error> {
         return Ok(());
     }
     let filter = std::env::args().skip(1).find(|argument| !argument.starts_with('-'));
-    let groups: [(&str, Group); 7] = [
+    let groups: [(&str, Group); 8] = [
         ("timelock", time_locks),
         ("roots", square_roots),
         ("hash", hash_search),
         ("fvds", signatures),
         ("admission", admission),
+        ("cancellation", cancellation),
         ("calibration", calibration),
         ("spread", spread),
     ];
@@ -165,21 +166,31 @@ fn admission() -> Result<(), Error> {
     compare("issuing", timer(1, move || other.issue(now, difficulty, &binding).to_bytes()), None);
     compare("refusing a wrong answer", timer(1, refuse), None);
 
-    let slowest = Difficulty::square_root(Prime::BUILT_IN[11], 15)?;
-    for difficulty in [Difficulty::hash_reversal(48)?, slowest] {
-        let puzzle = Puzzle::new(difficulty)?;
-        let delays = (0..20).map(|_| {
-            let token = CancelToken::new();
-            let control = Control::new().max_work(difficulty.work()).cancel_on(&token);
-            let solver = thread::spawn(move || puzzle.solve(&binding, &control));
-            thread::sleep(Duration::from_millis(20));
+    Ok(())
+}
+
+fn cancellation() -> Result<(), Error> {
+    let search = Puzzle::new(Difficulty::hash_reversal(48)?)?;
+    let roots = Puzzle::new(Difficulty::square_root(Prime::BUILT_IN[11], 15)?)?;
+    let lock = Lock::seal(SIZES[2], u64::MAX, b"")?;
+    worst_delay("hash search", |control| search.solve(&request(0), control));
+    worst_delay("largest roots", |control| roots.solve(&request(0), control));
+    worst_delay("widest time-lock", |control| lock.solver().solve(control));
+    Ok(())
+}
+
+fn worst_delay<T: Send>(name: &str, solve: impl Fn(&Control) -> T + Sync) {
+    let delays = (20..40).map(|millis| {
+        let token = CancelToken::new();
+        let control = Control::new().max_work(Work::from_hashes(u64::MAX)).cancel_on(&token);
+        thread::scope(|scope| {
+            let solver = scope.spawn(|| solve(&control));
+            thread::sleep(Duration::from_millis(millis));
             token.cancel();
             seconds(|| solver.join())
-        });
-        let name = format!("cancelling {}, worst", difficulty.scheme());
-        println!("{name:<34}{:>11}", show(quantile(delays.collect(), 1.0)));
-    }
-    Ok(())
+        })
+    });
+    println!("{:<34}{:>11}", format!("{name}, worst of 20"), show(quantile(delays.collect(), 1.0)));
 }
 
 /// The seconds that `count` different puzzles take.
@@ -195,7 +206,7 @@ fn mean(samples: &[f64]) -> f64 {
 
 fn calibration() -> Result<(), Error> {
     // The hash searches vary so much that it takes many to find their mean.
-    for (scheme, count) in SCHEMES.into_iter().zip([150, 60, 150, 20]) {
+    for (scheme, count) in SCHEMES.into_iter().zip([120, 60, 120, 20]) {
         let difficulty = calibrate(scheme, Duration::from_millis(100))?;
         let took = show(mean(&solve_times(difficulty, count)?));
         println!("asked for 100 ms, took {took:>9} on average over {count:>3}: {difficulty}");

@@ -51,7 +51,7 @@ pub(crate) fn compare(name: &str, mut ours: Timer, baseline: Option<(&str, Timer
         );
     };
     // Slow baselines get fewer turns.
-    let rounds = if theirs() > 0.1 { 5 } else { ROUNDS };
+    let rounds = if seconds(&mut theirs) > 0.1 { 5 } else { ROUNDS };
     let turns: Vec<_> = (0..rounds).map(|_| (ours(), theirs())).collect();
     let median = |of: fn(&(f64, f64)) -> f64| quantile(turns.iter().map(of).collect(), 0.5);
     println!(

@@ -86,9 +86,16 @@ async fn the_runtime_runs_on_and_dropping_the_future_ends_the_solver() {
     // This runtime has one thread, so a report arrives only if the solver is elsewhere.
     assert!(reports.recv().await.is_some());
     task.abort();
-    // The channel closes when the solver has returned and dropped its callback.
-    while reports.recv().await.is_some() {}
+    assert!(task.await.is_err());
     assert!(!token.is_cancelled(), "other solvers may share the caller's token");
+
+    // One more report may come. Then the solver drops its callback, which closes the channel.
+    for _ in 0..=reports.len() {
+        reports.recv().await;
+    }
+    let after_the_last = reports.recv().await;
+    token.cancel();
+    assert_eq!(after_the_last, None);
 }
 
 #[cfg(feature = "tokio")]
