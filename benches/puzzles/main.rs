@@ -134,7 +134,9 @@ fn square_roots() -> Result<(), Error> {
 }
 
 fn hash_search() -> Result<(), Error> {
-    compare("one try", Box::new(|| hashes_per_second().recip()), baseline!(sha256()));
+    // About as long as the baseline's second, so that both see the same noise.
+    let ours = || mean(&[(); 25].map(|()| hashes_per_second())).recip();
+    compare("one try", Box::new(ours), baseline!(sha256()));
     Ok(())
 }
 

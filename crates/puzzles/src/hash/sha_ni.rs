@@ -10,7 +10,8 @@ use std::ops::Range;
 
 use super::{Digest, Goal, INITIAL};
 
-const LANES: usize = 4;
+/// Three fill the SHA unit. More spill so many registers that a busy sibling thread slows them.
+const LANES: usize = 3;
 
 /// SHA-256's round constants.
 const ROUND_CONSTANTS: [u32; 64] = [
