@@ -208,10 +208,14 @@ fn mean(samples: &[f64]) -> f64 {
 
 fn calibration() -> Result<(), Error> {
     // The hash searches vary so much that it takes many to find their mean.
-    for (scheme, count) in SCHEMES.into_iter().zip([120, 60, 120, 20]) {
-        let difficulty = calibrate(scheme, Duration::from_millis(100))?;
-        let took = show(mean(&solve_times(difficulty, count)?));
-        println!("asked for 100 ms, took {took:>9} on average over {count:>3}: {difficulty}");
+    for (scheme, count) in SCHEMES.into_iter().zip([12, 6, 12, 3]) {
+        let mut times = Vec::new();
+        // Calibrating again and again follows a machine whose speed drifts.
+        for _ in 0..10 {
+            times.extend(solve_times(calibrate(scheme, Duration::from_millis(100))?, count)?);
+        }
+        let (name, took) = (scheme.to_string(), show(mean(&times)));
+        println!("{name:<18}asked for 100 ms, took {took} on average over {}", times.len());
     }
     Ok(())
 }

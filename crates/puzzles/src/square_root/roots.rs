@@ -16,11 +16,11 @@ const MAX_COUNT: usize = 64;
 pub(crate) const MAX_ANSWER_LEN: usize = 32 << 10;
 
 /// The work of a root modulo a prime of n = l/64 limbs, by a fixed formula that was fitted to
-/// measurements: l squarings of (n^1.75 + 48)/28 hashes each.
+/// measurements: l squarings of (n^1.75 + 48)/28 hashes each, and 700 to set them up.
 static HASHES_PER_ROOT: [u64; 257] = {
     let (mut table, mut n) = ([0; 257], 0u64);
     while n <= 256 {
-        table[n as usize] = 64 * n * (n.pow(7).isqrt().isqrt() + 48) / 28;
+        table[n as usize] = 64 * n * (n.pow(7).isqrt().isqrt() + 48) / 28 + 700;
         n += 1;
     }
     table

@@ -76,6 +76,16 @@ fn chained_roots() {
 }
 
 #[test]
+fn all_hosts_agree_on_the_work_of_a_root() {
+    for &prime in Prime::BUILT_IN {
+        let level = f64::from(prime.level());
+        let squaring = ((level / 64.0).powf(1.75) + 1e-6).floor() + 48.0;
+        let work = Difficulty::square_root(prime, 1).unwrap().work();
+        assert_eq!(work.hashes(), (level * squaring / 28.0) as u64 + 700);
+    }
+}
+
+#[test]
 fn signatures_on_gpuz_and_on_a_message() {
     let (key, n, id) = known_key(6, 5);
     let key = SigningKey::from_bytes(&key).unwrap();
