@@ -16,7 +16,8 @@ const SAMPLES: u8 = 7;
 ///
 /// It blocks for some tens of milliseconds for a hash puzzle, and for up to twenty times `target`,
 /// but at most a few seconds, for square roots. `target` is from 100 µs to an hour; square roots
-/// reach a few seconds. Clients may be much slower than the machine that calibrates.
+/// reach a few seconds. Clients may be much slower than the machine that calibrates, and an
+/// unoptimised build measures far too low a rate.
 ///
 /// ```
 /// use std::time::Duration;
