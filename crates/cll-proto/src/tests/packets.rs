@@ -1,0 +1,90 @@
+//! Plain frames that a peer could seal with software of its own.
+
+use proptest::{collection::vec, prelude::*};
+
+use super::*;
+use crate::{
+    DropReason::{self, Malformed, UnprotectedProtocol},
+    inspect::Claims,
+};
+
+fn frame(ethertype: u16, packet: &[u8]) -> Vec<u8> {
+    [&mac(2).0[..], &mac(1).0, &ethertype.to_be_bytes(), packet].concat()
+}
+
+fn ipv4(first: u8, fragment: u16, rest: &[u8]) -> Vec<u8> {
+    let [high, low] = fragment.to_be_bytes();
+    frame(
+        0x0800,
+        &[&[first, 0, 0, 0, 0, 0, high, low, 64, 17, 0, 0, 192, 0, 2, 1, 192, 0, 2, 2], rest]
+            .concat(),
+    )
+}
+
+fn ipv6(next: u8, rest: &[u8]) -> Vec<u8> {
+    frame(0x86dd, &[&[0x60, 0, 0, 0, 0, rest.len() as u8, next, 255][..], &[1; 32], rest].concat())
+}
+
+fn samples() -> Vec<(Vec<u8>, Option<DropReason>)> {
+    let (dhcp, advertisement) = ([0, 67, 0, 68, 0, 8, 0, 0], [134, 0, 0, 0, 0, 0, 0, 0]);
+    let options = |next| [next, 0, 1, 4, 0, 0, 0, 0];
+    let neighbour = [&[136, 0, 0, 0, 0, 0, 0, 0][..], &[1; 16]].concat();
+    let tags = |count: usize| {
+        frame(0x8100, &[[0, 0, 0x81, 0].repeat(count - 1), vec![0, 0, 0x88, 0xb5]].concat())
+    };
+    vec![
+        (arp_request(), None),
+        (ipv4(0x45, 0, &dhcp), Some(UnprotectedProtocol)),
+        (ipv4(0x46, 0x2000, &[&[1; 4][..], &dhcp].concat()), Some(UnprotectedProtocol)),
+        (ipv4(0x45, 1, &dhcp), None),
+        (ipv4(0x44, 0, &[0; 8]), Some(Malformed)),
+        (ipv4(0x65, 0, &[0; 8]), Some(Malformed)),
+        (ipv6(17, &[2, 35, 2, 34, 0, 8, 0, 0]), Some(UnprotectedProtocol)),
+        (ipv6(58, &advertisement), Some(UnprotectedProtocol)),
+        (ipv6(58, &[137, 0, 0, 0]), Some(UnprotectedProtocol)),
+        (ipv6(0, &[options(43), options(58), advertisement].concat()), Some(UnprotectedProtocol)),
+        (ipv6(51, &[&[58, 1][..], &[0; 10], &advertisement].concat()), Some(UnprotectedProtocol)),
+        (ipv6(60, &[options(60); 9].concat()), Some(Malformed)),
+        // A first fragment that leaves the telling header to the second.
+        (ipv6(44, &[[60, 0, 0, 1, 0, 0, 0, 0], options(58)].concat()), Some(Malformed)),
+        ([ipv6(44, &[58, 0, 0, 1, 0, 0, 0, 0]), vec![128]].concat(), Some(Malformed)),
+        (ipv6(44, &[&[58, 0, 0, 1, 0, 0, 0, 0][..], &neighbour].concat()), Some(Malformed)),
+        (ipv6(44, &[[58, 0, 0, 8, 0, 0, 0, 0], advertisement].concat()), None),
+        (ipv6(58, &neighbour), None),
+        (ipv6(58, &[&neighbour[..], &[2, 0, 0, 0, 0, 0, 0, 0]].concat()), Some(Malformed)),
+        (
+            ipv6(58, &[&neighbour[..], &[2, 1], &mac(9).0, &[2, 1], &mac(1).0].concat()),
+            Some(DropReason::SpoofedMac),
+        ),
+        (tags(2), None),
+        (tags(3), Some(Malformed)),
+    ]
+}
+
+#[test]
+fn no_header_hides_what_follows_it() {
+    for (index, (frame, expected)) in samples().into_iter().enumerate() {
+        assert_eq!(Claims::read(&frame).err(), expected, "sample {index}");
+    }
+}
+
+proptest! {
+    #![proptest_config(seeded(2000))]
+
+    #[test]
+    fn however_it_is_damaged_an_ip_frame_needs_its_senders_address(
+        sample in any::<prop::sample::Index>(),
+        changes in vec((14..100usize, 0..=255u8), 0..4),
+        len in 14..120usize,
+    ) {
+        let mut frame = sample.get(&samples()).0.clone();
+        frame.truncate(len);
+        for (at, byte) in changes {
+            frame.get_mut(at).into_iter().for_each(|old| *old = byte);
+        }
+        static STRANGER: std::sync::LazyLock<Credentials> = std::sync::LazyLock::new(|| credentials(200));
+        let verdict = Claims::read(&frame).and_then(|claims| claims.check(&STRANGER.certificate, &[]));
+        let is_hers = frame.windows(4).any(|bytes| bytes == [192, 0, 2, 200]);
+        prop_assert!(verdict.is_err() || frame[12] == 0x81 || is_hers);
+    }
+}
