@@ -23,6 +23,7 @@
 #![forbid(unsafe_code)]
 
 mod authority;
+mod beacon;
 mod certificate;
 mod error;
 mod extensions;
