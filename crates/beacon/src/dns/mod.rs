@@ -1,0 +1,48 @@
+//! Beacons and short packages as TXT records.
+
+#[cfg(feature = "tokio")]
+pub(crate) mod query;
+#[cfg(feature = "server")]
+pub(crate) mod zone;
+
+use std::{fmt, str::FromStr};
+
+use hickory_proto::rr::Name;
+
+use crate::Error;
+
+/// Leaves room for the longest label that a zone puts in front of its name.
+const MAX_NAME_LEN: usize = 200;
+
+/// A name in the DNS, such as `beacon.example.org`. It parses with or without the final dot.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct DomainName(Name);
+
+impl FromStr for DomainName {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self, Error> {
+        let labels = text.strip_suffix('.').unwrap_or(text).split('.');
+        let is_plain = |c: char| c.is_ascii_alphanumeric() || "-_.".contains(c);
+        let name = Name::from_labels(labels.map(str::as_bytes)).ok();
+        let name = name.filter(|_| text.len() <= MAX_NAME_LEN && text.chars().all(is_plain));
+        name.map(|name| Self(name.to_lowercase())).ok_or_else(|| {
+            Error::Setting(format!(
+                "{text:?} is not a domain name of up to {MAX_NAME_LEN} ASCII characters; write it \
+                 like beacon.example.org"
+            ))
+        })
+    }
+}
+
+impl fmt::Display for DomainName {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.0.to_ascii().trim_end_matches('.'))
+    }
+}
+
+impl DomainName {
+    fn child(&self, label: &str) -> Name {
+        self.0.prepend_label(label).expect("a name leaves room for one of our labels")
+    }
+}

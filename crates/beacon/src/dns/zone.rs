@@ -1,0 +1,173 @@
+//! The server's half: an authoritative answer to any query.
+
+use std::net::IpAddr;
+
+use hickory_proto::{
+    op::{Edns, Header, Message, MessageType, Metadata, OpCode, Query, ResponseCode},
+    rr::{
+        DNSClass, Name, RData, Record, RecordType,
+        rdata::{NS, SOA, TXT},
+    },
+    serialize::binary::BinDecodable,
+};
+
+use super::DomainName;
+use crate::{Offer, Schedule, beacon::Claim, request::Wanted};
+
+/// Longer answers need TCP whatever the client offers, which limits what a forged query reflects.
+const MAX_UDP_LEN: usize = 512;
+/// The largest query that is read.
+pub(crate) const MAX_QUERY_LEN: usize = 1232;
+/// For the records that never change.
+const FIXED_TTL: u32 = 3600;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Transport {
+    Udp,
+    Tcp,
+}
+
+#[derive(Debug)]
+pub(crate) struct Zone {
+    name: DomainName,
+    nameservers: Vec<Name>,
+    /// Of `ns` in the zone, which is the name server unless others are named.
+    addresses: Vec<IpAddr>,
+    ttl: u32,
+}
+
+impl Zone {
+    pub(crate) fn new(
+        name: DomainName,
+        schedule: Schedule,
+        nameservers: &[DomainName],
+        addresses: impl Iterator<Item = IpAddr>,
+    ) -> Self {
+        let nameservers = match nameservers {
+            [] => vec![name.child("ns")],
+            named => named.iter().map(|name| name.0.clone()).collect(),
+        };
+        let mut addresses: Vec<_> = addresses.filter(|ip| !ip.is_unspecified()).collect();
+        addresses.sort_unstable();
+        addresses.dedup();
+        Self { name, nameservers, addresses, ttl: (schedule.period().as_secs() / 2) as u32 }
+    }
+
+    /// The response to `query`, unless it deserves none. A paused server has no `offer`.
+    pub(crate) fn respond(
+        &self,
+        query: &[u8],
+        offer: Option<&Offer>,
+        transport: Transport,
+    ) -> Option<Vec<u8>> {
+        let asked = Header::from_bytes(query).ok()?.metadata;
+        if asked.message_type != MessageType::Query {
+            return None;
+        }
+        let mut response = Message::response(asked.id, asked.op_code);
+        response.metadata = Metadata::response_from_request(&asked);
+        let outcome = match Message::from_vec(query) {
+            Ok(query) => self.fill(query, offer, &mut response),
+            Err(_) => Err(ResponseCode::FormErr),
+        };
+        response.metadata.response_code = outcome.err().unwrap_or(ResponseCode::NoError);
+
+        let bytes = response.to_vec().ok()?;
+        if transport == Transport::Udp && bytes.len() > MAX_UDP_LEN {
+            return response.truncate().to_vec().ok();
+        }
+        Some(bytes)
+    }
+
+    fn fill(
+        &self,
+        query: Message,
+        offer: Option<&Offer>,
+        response: &mut Message,
+    ) -> Result<(), ResponseCode> {
+        if let Some(theirs) = &query.edns {
+            let mut edns = Edns::new();
+            edns.set_max_payload(MAX_QUERY_LEN as u16).set_dnssec_ok(theirs.flags().dnssec_ok);
+            response.set_edns(edns);
+        }
+        if query.metadata.op_code != OpCode::Query {
+            return Err(ResponseCode::NotImp);
+        }
+        let [question] = &query.queries[..] else { return Err(ResponseCode::FormErr) };
+        response.add_query(question.clone());
+        if query.version() != 0 {
+            return Err(ResponseCode::BADVERS);
+        }
+        if question.query_class != DNSClass::IN
+            || matches!(question.query_type, RecordType::AXFR | RecordType::IXFR)
+            || !self.name.0.zone_of(&question.name)
+        {
+            return Err(ResponseCode::Refused);
+        }
+
+        let found = self.look_up(question, offer.ok_or(ResponseCode::ServFail)?);
+        response.metadata.authoritative = true;
+        if found.as_ref().is_none_or(Vec::is_empty) {
+            response.add_authority(Record::from_rdata(self.name.0.clone(), self.ttl, self.soa()));
+        }
+        for data in found.ok_or(ResponseCode::NXDomain)? {
+            let ttl = if data.record_type() == RecordType::TXT { self.ttl } else { FIXED_TTL };
+            response.add_answer(Record::from_rdata(question.name.clone(), ttl, data));
+        }
+        Ok(())
+    }
+
+    /// The records of the type that is asked for, or `None` if there is no such name.
+    fn look_up(&self, question: &Query, offer: &Offer) -> Option<Vec<RData>> {
+        let kind = question.query_type;
+        // RFC 8482 lets one set of records stand for ANY.
+        let wants_text = matches!(kind, RecordType::TXT | RecordType::ANY);
+        let mut labels = question.name.iter();
+        let label = match labels.len() - self.name.0.iter().len() {
+            0 => {
+                return Some(match kind {
+                    _ if wants_text => vec![txt(&beacon_text(offer.beacon().claim))],
+                    RecordType::SOA => vec![self.soa()],
+                    RecordType::NS => {
+                        self.nameservers.iter().map(|name| RData::NS(NS(name.clone()))).collect()
+                    }
+                    _ => Vec::new(),
+                });
+            }
+            1 => labels.next()?.to_ascii_lowercase(),
+            _ => return None,
+        };
+        let wanted = match &label[..] {
+            b"ns" => {
+                let addresses = self.addresses.iter().map(|&address| RData::from(address));
+                let is_asked = |data: &RData| [data.record_type(), RecordType::ANY].contains(&kind);
+                return Some(addresses.filter(is_asked).collect());
+            }
+            b"certificate" => Wanted::Certificate,
+            b"header" => Wanted::Header,
+            other => Wanted::Part(hex::FromHex::from_hex(other.strip_prefix(b"part-")?).ok()?),
+        };
+        let message = offer.message(wanted)?;
+        Some(Vec::from_iter(wants_text.then(|| txt(&message_text(message)))))
+    }
+
+    /// Nothing transfers this zone, so only the last field matters: how long a "no" is cached.
+    fn soa(&self) -> RData {
+        let (primary, contact) = (self.nameservers[0].clone(), self.name.child("hostmaster"));
+        RData::SOA(SOA::new(primary, contact, 1, 3600, 600, 86_400, self.ttl))
+    }
+}
+
+fn beacon_text(Claim { series, index, value }: Claim) -> String {
+    format!("v=1 series={} index={index} beacon={}", hex::encode(series), hex::encode(value))
+}
+
+/// The client puts the final zeros back.
+fn message_text(message: &[u8]) -> String {
+    let len = message.iter().rposition(|&byte| byte != 0).map_or(0, |last| last + 1);
+    format!("v=1 message={}", hex::encode(&message[..len]))
+}
+
+fn txt(text: &str) -> RData {
+    RData::TXT(TXT::try_new(text.as_bytes().chunks(255)).expect("each string is short enough"))
+}

@@ -1,0 +1,196 @@
+//! An emitter with its folder, sockets and threads.
+
+mod config;
+mod folder;
+mod outlet;
+mod respond;
+
+use std::{
+    net::{SocketAddr, UdpSocket},
+    sync::{
+        Arc, PoisonError, RwLock,
+        atomic::{AtomicBool, Ordering},
+    },
+    thread,
+    time::{Duration, Instant},
+};
+
+use socket2::{Socket, Type};
+
+use self::outlet::Outlet;
+pub use self::{
+    config::ServerConfig,
+    folder::{Folder, FolderConfig},
+};
+use crate::{Emitter, Error, Now, Offer, Pause, dns::zone::Zone, time::rfc3339};
+
+/// About a millisecond of puzzle solving, between two looks at the clock.
+const TRIES_PER_SLICE: u32 = 8192;
+const UPKEEP_INTERVAL: Duration = Duration::from_millis(100);
+const PUBLISH_RETRY: Duration = Duration::from_secs(60);
+const DAY: Duration = Duration::from_secs(86_400);
+const EXPIRY_NOTICE: Duration = Duration::from_secs(30 * 86_400);
+
+/// Where the emitter's thread tells the others what to hand out, and when to end.
+#[derive(Debug, Default)]
+struct Board {
+    offer: RwLock<Option<Arc<Offer>>>,
+    is_closed: AtomicBool,
+}
+
+impl Board {
+    fn offer(&self) -> Option<Arc<Offer>> {
+        self.offer.read().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+
+    fn post(&self, offer: Option<Arc<Offer>>) {
+        *self.offer.write().unwrap_or_else(PoisonError::into_inner) = offer;
+    }
+
+    fn is_open(&self) -> bool {
+        !self.is_closed.load(Ordering::Relaxed)
+    }
+}
+
+/// Ends the other threads however the emitter's ends.
+struct Closing<'a>(&'a Board);
+
+impl Drop for Closing<'_> {
+    fn drop(&mut self) {
+        self.0.is_closed.store(true, Ordering::Relaxed);
+    }
+}
+
+/// A beacon server whose sockets are open.
+#[derive(Debug)]
+pub struct Server {
+    folder: Folder,
+    emitter: Emitter,
+    outlets: Vec<Outlet>,
+    unicast: Vec<(UdpSocket, SocketAddr)>,
+    min_request_len: usize,
+    dns: Vec<(UdpSocket, Socket, SocketAddr)>,
+    zone: Option<Zone>,
+}
+
+impl Server {
+    /// Opens every socket, or fails before anything is sent.
+    pub fn bind(folder: Folder, config: &ServerConfig) -> Result<Self, Error> {
+        config.check()?;
+        let emitter = Emitter::new(Arc::clone(&folder.generator), config.emitter, Now::read())?;
+        let outlets = config.targets().map(Outlet::open).collect::<Result<_, _>>()?;
+        let (mut unicast, mut dns) = (Vec::new(), Vec::new());
+        for &address in &config.unicast {
+            let (socket, address) = respond::bind(address, Type::DGRAM)?;
+            tracing::info!("answering requests on {address}");
+            unicast.push((socket.into(), address));
+        }
+        for &address in &config.dns {
+            let (tcp, address) = respond::bind(address, Type::STREAM)?;
+            dns.push((respond::bind(address, Type::DGRAM)?.0.into(), tcp, address));
+            tracing::info!("answering DNS on {address}");
+        }
+        let zone = config.zone(folder.generator.schedule());
+        let min_request_len = config.min_request_len;
+        Ok(Self { folder, emitter, outlets, unicast, min_request_len, dns, zone })
+    }
+
+    /// Where it answers unicast requests, with the port that the system chose in place of 0.
+    pub fn unicast_addresses(&self) -> Vec<SocketAddr> {
+        self.unicast.iter().map(|(_, address)| *address).collect()
+    }
+
+    /// Likewise, where it answers DNS.
+    pub fn dns_addresses(&self) -> Vec<SocketAddr> {
+        self.dns.iter().map(|(.., address)| *address).collect()
+    }
+
+    /// Serves until `stop` is set or the certificate expires, with a thread for each socket that
+    /// answers. It logs through `tracing`.
+    pub fn run(self, stop: &AtomicBool) -> Result<(), Error> {
+        let Self { folder, mut emitter, mut outlets, unicast, min_request_len, dns, zone } = self;
+        let (board, mut pause) = (&Board::default(), Some(Pause::OffSchedule));
+        // Once before the other threads start, so that they have something to answer with.
+        emit(&mut emitter, &mut outlets, board)?;
+        if let Err(first) = emitter.offer() {
+            tracing::error!("sending no beacons: {first}");
+            pause = Some(first);
+        }
+
+        thread::scope(|scope| {
+            let closing = Closing(board);
+            for (socket, _) in &unicast {
+                scope.spawn(move || respond::unicast(board, socket, min_request_len));
+            }
+            for ((udp, tcp, _), zone) in dns.iter().zip(zone.iter().cycle()) {
+                scope.spawn(move || respond::dns_over_udp(board, udp, zone));
+                scope.spawn(move || respond::dns_over_tcp(board, tcp, zone));
+            }
+            let upkeep = scope.spawn(|| keep_up(&folder, board));
+
+            while !stop.load(Ordering::Relaxed) && !upkeep.is_finished() {
+                log_change(&mut pause, &emitter);
+                let wait = emitter.poll_timeout().saturating_sub(Now::read().monotonic);
+                if wait.is_zero() {
+                    emit(&mut emitter, &mut outlets, board)?;
+                } else if !emitter.solve(TRIES_PER_SLICE) {
+                    thread::sleep(wait);
+                }
+            }
+            drop(closing);
+            upkeep.join().unwrap_or_else(|cause| std::panic::resume_unwind(cause))
+        })
+    }
+}
+
+fn emit(emitter: &mut Emitter, outlets: &mut [Outlet], board: &Board) -> Result<(), Error> {
+    emitter.handle_timeout(Now::read())?;
+    board.post(emitter.offer().ok().cloned());
+    while let Some(message) = emitter.poll_transmit() {
+        outlets.iter_mut().for_each(|outlet| outlet.send(&message));
+    }
+    Ok(())
+}
+
+fn log_change(logged: &mut Option<Pause>, emitter: &Emitter) {
+    match (emitter.offer(), &logged) {
+        (Ok(offer), Some(_)) => tracing::info!("serving from beacon {}", offer.beacon().index()),
+        (Err(pause), None) => tracing::error!("sending no beacons: {pause}"),
+        _ => {}
+    }
+    *logged = emitter.offer().err();
+}
+
+/// Renews the package file and watches the certificate. Signing a large package takes a second,
+/// so this has its own thread.
+fn keep_up(folder: &Folder, board: &Board) -> Result<(), Error> {
+    let (mut published, mut failed, mut warned) = (None, None::<Instant>, None::<Instant>);
+    while board.is_open() {
+        // Going by the beacon, not by a clock that may have jumped.
+        if let Some(beacon) = board.offer().map(|offer| offer.beacon()) {
+            let until = rfc3339(&folder.trusted_until);
+            let Ok(left) = folder.trusted_until.duration_since(beacon.time()) else {
+                return Err(Error::Setting(format!(
+                    "the server's certificate expired at {until}; make a new folder"
+                )));
+            };
+            if left < EXPIRY_NOTICE && warned.is_none_or(|at| at.elapsed() > DAY) {
+                tracing::warn!("the server's certificate expires at {until}; make a new folder");
+                warned = Some(Instant::now());
+            }
+
+            let due = Some(folder.due_package(beacon.index())?);
+            if due != published && failed.is_none_or(|at| at.elapsed() > PUBLISH_RETRY) {
+                match folder.publish(beacon.index()) {
+                    Ok(()) => published = due,
+                    Err(error) => {
+                        tracing::error!("{error}; trying again in a minute");
+                        failed = Some(Instant::now());
+                    }
+                }
+            }
+        }
+        thread::sleep(UPKEEP_INTERVAL);
+    }
+    Ok(())
+}
