@@ -3,6 +3,7 @@
 
 #![forbid(unsafe_code)]
 
+pub mod beacon;
 pub mod lan;
 pub mod packets;
 pub mod sim;
