@@ -1,0 +1,91 @@
+use std::net::UdpSocket;
+
+use cll_beacon::Request;
+
+use super::*;
+
+#[test]
+fn a_host_with_only_the_ca_gets_the_beacon_from_raw_frames_and_the_server_receives_nothing() {
+    let site = Site::new("");
+    let server = site.serve("--interface eth0 --puzzle-bits 12");
+    assert_eq!(site.get("--interface eth0 --min-puzzle-bits 12"), 1);
+
+    // One packet socket, for the EtherType 0 that no frame has, and no other socket.
+    let packet_sockets = site.server.sh("tail -n +2 /proc/net/packet | awk '{ print $4 }'");
+    assert_eq!(packet_sockets, "0000\n");
+    let sockets = site.server.sh(&format!("ls -l /proc/{}/fd | grep -c socket:", server.id()));
+    assert_eq!(sockets, "1\n");
+    server.signal("SIGTERM");
+    assert!(server.wait().success());
+}
+
+#[test]
+fn udp_broadcast_and_both_kinds_of_multicast_work_and_their_sockets_take_nothing() {
+    let site = Site::new("--period 1s --span 1h");
+    let _server = site.serve(
+        "--broadcast 192.0.2.255:7201 --multicast 239.255.7.208:7202 \
+         --multicast [ff12::7d0]:7203 --via eth0",
+    );
+    site.get("--broadcast 7201");
+    site.get("--multicast 239.255.7.208:7202 --via eth0");
+    site.get("--multicast [ff12::7d0]:7203 --via eth0 --package b/fingerprints.pkg");
+
+    let sockets = site.server.sh("ss --udp --all --numeric --bpf --no-header --oneline");
+    assert_eq!(sockets.lines().filter(|line| line.starts_with("ESTAB")).count(), 3, "{sockets}");
+    assert!(!sockets.contains("UNCONN"), "{sockets}");
+}
+
+#[test]
+fn unicast_answers_only_padded_requests() {
+    let site = Site::new("--period 1h");
+    let _server = site.serve(&format!("{UNICAST} --unicast [::1]:7208 --min-request 600"));
+    assert_eq!(site.get(UNICAST), 1);
+    assert_eq!(site.get(&format!("{UNICAST} --package b/fingerprints.pkg")), 1);
+    site.check(
+        &site.server.sh(&format!("{BEACOND} get --trust b/ca.crt --unicast [::1]:7208 --json")),
+    );
+
+    let socket = site.host.within(|| UdpSocket::bind("0.0.0.0:0")).unwrap();
+    socket.connect("192.0.2.1:7208").unwrap();
+    socket.set_read_timeout(Some(millis(20_000))).unwrap();
+    let request = Request::BEACON.to_bytes();
+    let mut header_request = request.clone();
+    header_request[4] = 0x22;
+    let mut certificate_request = request.clone();
+    certificate_request[4] = 0x21;
+    certificate_request.resize(1452, 0);
+    for datagram in [&request[..0], &request[..5], &request[..599], &header_request] {
+        socket.send(datagram).unwrap();
+    }
+    // Replies keep their order, so the first tells that none of the above got one.
+    socket.send(&certificate_request).unwrap();
+    socket.send(&request[..600]).unwrap();
+    let mut reply = [0; 2000];
+    assert_eq!((socket.recv(&mut reply).unwrap(), reply[1]), (1452, 0x21));
+    assert_eq!((socket.recv(&mut reply).unwrap(), reply[1]), (44, 0x20));
+}
+
+#[test]
+fn watch_prints_beacons_in_order_and_ends_after_a_count() {
+    let site = Site::new("--period 200ms --span 1h");
+    let _server = site.serve(UNICAST);
+    let watcher = site.watch(&format!("{UNICAST} --count 5"));
+    assert!(watcher.wait().success());
+    let indices = site.watched(&watcher);
+    assert!(indices.len() == 5 && indices.is_sorted_by(|old, new| old < new), "{indices:?}");
+}
+
+#[test]
+fn server_and_host_outlive_their_links_going_down() {
+    let site = Site::new("--period 200ms --span 1h");
+    let (server, watcher) = (site.serve("--interface eth0"), site.watch("--interface eth0"));
+    site.sees_a_new_beacon(&watcher);
+    for host in [&site.server, &site.host] {
+        host.sh("ip link set eth0 down");
+    }
+    server.wait_for("fails, and will be retried");
+    for host in [&site.server, &site.host] {
+        host.sh("ip link set eth0 up");
+    }
+    site.sees_a_new_beacon(&watcher);
+}
