@@ -1,6 +1,7 @@
-use std::net::UdpSocket;
+use std::net::{SocketAddr, UdpSocket};
 
 use cll_beacon::Request;
+use cll_lab::packets;
 
 use super::*;
 
@@ -30,9 +31,15 @@ fn udp_broadcast_and_both_kinds_of_multicast_work_and_their_sockets_take_nothing
     site.get("--multicast 239.255.7.208:7202 --via eth0");
     site.get("--multicast [ff12::7d0]:7203 --via eth0 --package b/fingerprints.pkg");
 
-    let sockets = site.server.sh("ss --udp --all --numeric --bpf --no-header --oneline");
-    assert_eq!(sockets.lines().filter(|line| line.starts_with("ESTAB")).count(), 3, "{sockets}");
-    assert!(!sockets.contains("UNCONN"), "{sockets}");
+    // Each socket is connected, so only a datagram "from" the broadcast address could reach one.
+    let sockets = site.server.sh("ss --udp --all --numeric --no-header");
+    assert!(sockets.lines().map(|line| words(line)[0]).eq(["ESTAB"; 3]), "{sockets}");
+    let socket = || site.server.sh("ss --udp --numeric --no-header --memory dport = 7201");
+    let own_address: SocketAddr = words(&socket())[2].replace("%eth0", "").parse().unwrap();
+    let mut frame = packets::udp_as(2, 1, cll_lab::ip(255), 7201, b"let me in");
+    frame[36..38].copy_from_slice(&own_address.port().to_be_bytes());
+    site.host.raw_socket("eth0").send(&frame).unwrap();
+    wait_until("the kernel has dropped it", || socket().contains(",d1)"));
 }
 
 #[test]

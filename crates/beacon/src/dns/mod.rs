@@ -3,6 +3,8 @@
 #[cfg(feature = "tokio")]
 pub(crate) mod query;
 #[cfg(feature = "server")]
+pub(crate) mod shortcut;
+#[cfg(feature = "server")]
 pub(crate) mod zone;
 
 use std::{fmt, str::FromStr};

@@ -26,7 +26,9 @@ pub(crate) fn question(zone: &DomainName, request: Request) -> Vec<u8> {
 pub(crate) fn message(response: &[u8]) -> Result<Vec<u8>, String> {
     let response = Message::from_vec(response).map_err(|_| "the answer is not DNS")?;
     let code = response.metadata.response_code;
-    if code != ResponseCode::NoError {
+    if code == ResponseCode::ServFail {
+        return Err("the DNS server reports a failure; see the beacon server's log".to_owned());
+    } else if code != ResponseCode::NoError {
         return Err(format!("the DNS server answers \"{code}\"; check the zone's name"));
     }
     let mut found = response.answers.iter().filter_map(|record| match &record.data {

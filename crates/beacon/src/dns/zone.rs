@@ -29,11 +29,11 @@ pub(crate) enum Transport {
 
 #[derive(Debug)]
 pub(crate) struct Zone {
-    name: DomainName,
+    pub(super) name: DomainName,
     nameservers: Vec<Name>,
     /// Of `ns` in the zone, which is the name server unless others are named.
     addresses: Vec<IpAddr>,
-    ttl: u32,
+    pub(super) ttl: u32,
 }
 
 impl Zone {
@@ -158,7 +158,7 @@ impl Zone {
     }
 }
 
-fn beacon_text(Claim { series, index, value }: Claim) -> String {
+pub(super) fn beacon_text(Claim { series, index, value }: Claim) -> String {
     format!("v=1 series={} index={index} beacon={}", hex::encode(series), hex::encode(value))
 }
 

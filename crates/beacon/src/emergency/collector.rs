@@ -20,7 +20,8 @@ use crate::{
 
 /// Several signers and headers are kept, so that replays of genuine ones whose parts never come
 /// cannot keep out those of the live server.
-const MAX_GENUINE: usize = 8;
+const MAX_SIGNERS: usize = 64;
+const MAX_ASSEMBLIES: usize = 8;
 
 /// A package whose header is verified.
 #[derive(Debug)]
@@ -142,7 +143,7 @@ impl Collector {
                     && !self.is_assembling(header.terms)
                 {
                     self.assemblies.push_front(Assembly::new(signer, header));
-                    self.assemblies.truncate(MAX_GENUINE);
+                    self.assemblies.truncate(MAX_ASSEMBLIES);
                 }
             }
         }
@@ -151,7 +152,7 @@ impl Collector {
     pub(crate) fn add_signer(&mut self, signer: Arc<Signer>) {
         self.signers.retain(|known| known.certificate != signer.certificate);
         self.signers.push_front(signer);
-        self.signers.truncate(MAX_GENUINE);
+        self.signers.truncate(MAX_SIGNERS);
         self.pile.reconsider();
     }
 

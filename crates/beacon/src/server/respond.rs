@@ -13,7 +13,10 @@ use socket2::{Domain, Socket, Type};
 use super::Board;
 use crate::{
     Error, MAX_MESSAGE_LEN,
-    dns::zone::{MAX_QUERY_LEN, Transport, Zone},
+    dns::{
+        shortcut::Shortcut,
+        zone::{MAX_QUERY_LEN, Transport, Zone},
+    },
     wire,
 };
 
@@ -65,8 +68,12 @@ pub(super) fn unicast(board: &Board, socket: &UdpSocket, min_request_len: usize)
 }
 
 pub(super) fn dns_over_udp(board: &Board, socket: &UdpSocket, zone: &Zone) {
+    let mut shortcut = Shortcut::new(zone);
     each_datagram(board, socket, |query, from| {
-        if let Some(response) = zone.respond(query, board.offer().as_deref(), Transport::Udp) {
+        let offer = board.offer();
+        if let Some(response) = offer.as_ref().and_then(|it| shortcut.respond(query, it.beacon())) {
+            let _ = socket.send_to(response, from);
+        } else if let Some(response) = zone.respond(query, offer.as_deref(), Transport::Udp) {
             let _ = socket.send_to(&response, from);
         }
     });

@@ -243,7 +243,7 @@ impl Verifier {
         let Some(known) = known.filter(|known| !window.is_before(known.begins())) else {
             return Ok(());
         };
-        // Where two servers are heard, every host settles on the one that started last.
+        // Hosts that hear two servers and hold both packages settle on the later one.
         let seniority = |beacon: &Beacon| (beacon.schedule.start, beacon.claim.series);
         if is_live && seniority(beacon) < seniority(known) {
             return Err(Refusal::OtherServer);
