@@ -1,0 +1,129 @@
+//! What refusing a forgery costs, and what the unicast and DNS servers answer on loopback.
+
+#[path = "puzzles/timing.rs"]
+mod timing;
+
+use std::{
+    fs,
+    net::{SocketAddr, UdpSocket},
+    path::Path,
+    sync::atomic::{AtomicBool, Ordering::Relaxed},
+    thread,
+    time::{Duration, Instant, SystemTime},
+};
+
+use cll_beacon::{Folder, FolderConfig, Refusal, Request, Server, ServerConfig};
+use cll_lab::beacon::{Forger, Mix, Simulator, broadcasts};
+use ring::digest::{SHA256, digest};
+use timing::{compare, quantile, timer};
+
+const BATCH: u64 = 1000;
+const ROUNDS: usize = 15;
+const TURN: Duration = Duration::from_millis(150);
+/// Requests in flight, so that the server never waits for the client.
+const WINDOW: usize = 32;
+
+/// A query for the TXT record of `beacon.example`, with EDNS, as a resolver sends it.
+const QUERY: &[u8] = b"\x12\x34\0\0\0\x01\0\0\0\0\0\x01\x06bEaCon\x07examPle\0\0\x10\0\x01\
+                       \0\0\x29\x04\xd0\0\0\x80\0\0\0";
+
+fn main() {
+    refusals();
+    answers();
+}
+
+fn refusals() {
+    let minute = Duration::from_secs(60);
+    let mut sim = Simulator::new(0, minute, minute);
+    sim.run_until(minute, |sim| sim.is_in_step()).unwrap();
+    let mix = Mix { beacons: 1, ..Mix::default() };
+    let mut forger = Forger::new(0, &broadcasts(&sim.generator, sim.time()), mix);
+    let (now, mut verifier) = (sim.host_now(), sim.host.verifier);
+    let refuse = timer(BATCH, move || {
+        for _ in 0..BATCH {
+            assert_eq!(verifier.handle_message(now, forger.forge()), Err(Refusal::Forged));
+        }
+    });
+    let hash = timer(1, || digest(&SHA256, std::hint::black_box(&[0; 55])));
+    compare("refusing a forged beacon", refuse, Some(("one SHA-256 block", hash)));
+}
+
+fn answers() {
+    let (scratch, stop) = (tempfile::tempdir().unwrap(), AtomicBool::new(false));
+    let folder = Folder::create(scratch.path(), &FolderConfig::default(), SystemTime::now());
+    let any_port: SocketAddr = "127.0.0.1:0".parse().unwrap();
+    let mut config = ServerConfig::default();
+    (config.unicast, config.dns) = (vec![any_port], vec![any_port]);
+    config.zone = "beacon.example".parse().ok();
+    let server = Server::bind(folder.unwrap(), &config).unwrap();
+    let (unicast, dns) = (server.unicast_addresses()[0], server.dns_addresses()[0]);
+    let echo = UdpSocket::bind(any_port).unwrap();
+    echo.set_read_timeout(Some(TURN)).unwrap();
+
+    thread::scope(|scope| {
+        scope.spawn(|| server.run(&stop).unwrap());
+        scope.spawn(|| {
+            let mut buffer = [0; 1500];
+            while !stop.load(Relaxed) {
+                let _ =
+                    echo.recv_from(&mut buffer).map(|(len, to)| echo.send_to(&buffer[..len], to));
+            }
+        });
+        // As long as its reply, so that the echo moves the same bytes.
+        let request = &Request::BEACON.to_bytes()[..44];
+        let echo = echo.local_addr().unwrap();
+        beside_echo("unicast", unicast, echo, request);
+        beside_echo("DNS", dns, echo, QUERY);
+        stop.store(true, Relaxed);
+    });
+}
+
+fn beside_echo(name: &str, server: SocketAddr, echo: SocketAddr, request: &[u8]) {
+    let turns: Vec<_> = (0..ROUNDS).map(|_| (load(server, request), load(echo, request))).collect();
+    for (measure, unit) in ["a second", "a second of server CPU"].into_iter().enumerate() {
+        let median = |of: fn(f64, f64) -> f64| {
+            quantile(
+                turns.iter().map(|(ours, echo)| of(ours[measure], echo[measure])).collect(),
+                0.5,
+            )
+        };
+        println!(
+            "{name:<8}{:>9.0} answers {unit:<23}{:>6.3} × a bare UDP echo ({:.0})",
+            median(|ours, _| ours),
+            median(|ours, echo| ours / echo),
+            median(|_, echo| echo),
+        );
+    }
+}
+
+/// Answers a second: by the clock, and by the server's CPU time, which holds even where the
+/// client is the slower of the two.
+fn load(server: SocketAddr, request: &[u8]) -> [f64; 2] {
+    let socket = UdpSocket::bind("127.0.0.1:0").unwrap();
+    socket.connect(server).unwrap();
+    socket.set_read_timeout(Some(Duration::from_secs(5))).unwrap();
+    let (start, cpu_before) = (Instant::now(), cpu_of_other_threads());
+    let (mut sent, mut answered, mut buffer) = (0, 0, [0; 1500]);
+    while start.elapsed() < TURN || answered < sent {
+        while start.elapsed() < TURN && sent < answered + WINDOW {
+            socket.send(request).unwrap();
+            sent += 1;
+        }
+        if answered < sent {
+            assert!(socket.recv(&mut buffer).unwrap() >= request.len());
+            answered += 1;
+        }
+    }
+    let seconds = [start.elapsed().as_secs_f64(), cpu_of_other_threads() - cpu_before];
+    seconds.map(|seconds| answered as f64 / seconds)
+}
+
+fn cpu_of_other_threads() -> f64 {
+    let seconds = |task: &Path| {
+        let text = fs::read_to_string(task.join("schedstat")).unwrap();
+        text.split(' ').next().unwrap().parse::<f64>().unwrap() / 1e9
+    };
+    let own = fs::canonicalize("/proc/thread-self").unwrap();
+    let tasks = fs::read_dir(own.parent().unwrap()).unwrap().map(|task| task.unwrap().path());
+    tasks.filter(|task| *task != own).map(|task| seconds(&task)).sum()
+}
