@@ -67,6 +67,8 @@ drop_reasons! {
     UnprotectedProtocol = "unprotected_protocol",
     /// A frame of ours has another's source MAC, as from a bridged guest.
     ForeignSource = "foreign_source",
+    /// A packet of ours is for an address that the peer may not receive for.
+    WrongDestination = "wrong_destination",
     /// A frame of ours has CLL's own EtherType.
     ReservedEthertype = "reserved_ethertype",
     /// A frame of ours would exceed the link's MTU once sealed.

@@ -34,8 +34,9 @@ pub(crate) struct Peer {
     pub(crate) certificate: Arc<Certificate>,
     /// The keys that we send with.
     pub(crate) current: Option<Box<Keys>>,
-    /// Opens the frames that the peer sent before it changed keys.
-    pub(crate) previous: Option<Box<Opener>>,
+    /// Open the frames that the peer sent before it changed keys. After crossed handshakes it may
+    /// be sending under either of two.
+    pub(crate) previous: [Option<Box<Opener>>; 2],
     pub(crate) offer: Option<Box<Offer>>,
     /// Runs while `current` is not confirmed.
     pub(crate) confirm: Retry,
@@ -53,7 +54,7 @@ impl Peer {
         Self {
             certificate,
             current: None,
-            previous: None,
+            previous: [None, None],
             offer: None,
             confirm: Retry::starting(now),
             last_request: None,
@@ -72,13 +73,13 @@ impl Peer {
     pub(crate) fn opener(&mut self, now: Duration, key_id: u32) -> Option<&mut Opener> {
         let current = self.current.iter_mut().map(|keys| &mut keys.opener);
         let offered = self.offer.iter_mut().map(|offer| &mut offer.keys.opener);
-        let mut all = current.chain(&mut self.previous).chain(offered);
+        let mut all = current.chain(self.previous.iter_mut().flatten()).chain(offered);
         all.find(|opener| opener.is_for(now, key_id)).map(|opener| &mut **opener)
     }
 
     pub(crate) fn heard_at(&self) -> Option<Duration> {
         let current = self.current.iter().map(|keys| &keys.opener);
-        current.chain(&self.previous).filter_map(|opener| opener.heard_at).max()
+        current.chain(self.previous.iter().flatten()).filter_map(|opener| opener.heard_at).max()
     }
 
     /// Until when a fresh offer stands in the way of another handshake.
@@ -96,13 +97,10 @@ impl Peer {
     pub(crate) fn install(&mut self, now: Duration, keys: Keys) {
         self.certificate = Arc::clone(&keys.opener.certificate);
         match self.current.replace(Box::new(keys)).map(|old| old.opener) {
-            // After crossed handshakes the peer may be sending under either; keep the one it is.
-            Some(old)
-                if self.previous.as_ref().is_none_or(|older| older.heard_at <= old.heard_at) =>
-            {
-                self.previous = Some(old);
+            Some(old) => {
+                self.previous.sort_by_key(|slot| slot.as_ref().map(|opener| opener.heard_at));
+                self.previous[0] = Some(old);
             }
-            Some(_) => {}
             None => self.last_traffic_at = now,
         }
         self.confirm = Retry::starting(now);

@@ -99,8 +99,8 @@ impl Switch {
             }
         })?;
         let mut netlink = namespace.netlink()?;
-        let bridge =
-            netlink.create_link("switch", bridge_info(InfoBridge::MulticastSnooping(false)))?;
+        let bridge = netlink
+            .create_link("switch", bridge_info(vec![InfoBridge::MulticastSnooping(false)]))?;
         netlink.set_up(&bridge)?;
         Ok(Self { namespace, netlink, bridge, ports: 0 })
     }
@@ -140,11 +140,11 @@ impl Switch {
     /// Sends every frame to every port, as a switch does whose table has been flooded.
     pub fn set_flooding(&mut self, flooding: bool) -> Result<(), Error> {
         let centiseconds = if flooding { 0 } else { 30_000 };
-        let info = bridge_info(InfoBridge::AgeingTime(centiseconds));
+        let info = bridge_info(vec![InfoBridge::AgeingTime(centiseconds), InfoBridge::FdbFlush]);
         self.netlink.set_link(&self.bridge, vec![LinkAttribute::LinkInfo(info)])
     }
 }
 
-fn bridge_info(setting: InfoBridge) -> Vec<LinkInfo> {
-    vec![LinkInfo::Kind(InfoKind::Bridge), LinkInfo::Data(InfoData::Bridge(vec![setting]))]
+fn bridge_info(settings: Vec<InfoBridge>) -> Vec<LinkInfo> {
+    vec![LinkInfo::Kind(InfoKind::Bridge), LinkInfo::Data(InfoData::Bridge(settings))]
 }

@@ -112,7 +112,7 @@ fn network_state(host: &Host) -> String {
     host.sh("ip -o link; ip -o address | sed -E 's/[0-9]+sec//g; s/ tentative//' | sort
              ip -4 route show table all | sort
              ip -6 route show table all | grep -v '^local fe80' | sed -E 's/[0-9]+sec//' | sort
-             tc qdisc; tc filter show dev eth0 ingress; tc filter show dev eth0 egress")
+             ip neighbour show nud permanent; tc qdisc; tc filter show dev eth0 ingress; tc filter show dev eth0 egress")
 }
 
 fn udp_socket(host: &Host, address: IpAddr, port: u16) -> UdpSocket {

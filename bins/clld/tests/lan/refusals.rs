@@ -54,7 +54,7 @@ fn a_wrong_interface_changes_nothing() {
     );
     assert_refused(&office.alice, "run --dir host1 --interface lo", &["not an Ethernet interface"]);
     for (mistake, expected) in [
-        ("ip link add br0 type bridge; ip link set eth0 master br0", "protect br0 instead"),
+        ("ip link add br0 type bridge; ip link set eth0 master br0", "a port of br0"),
         ("ip link set eth0 mtu 500", "MTU is 500"),
         ("tc qdisc add dev eth0 ingress", "ingress qdisc"),
         (
@@ -66,6 +66,26 @@ fn a_wrong_interface_changes_nothing() {
         office.alice.sh(mistake);
         assert_refused(&office.alice, "run --dir host1 --interface eth0", &[expected]);
     }
+}
+
+#[test]
+fn a_bridge_is_refused_since_its_ports_would_stay_open() {
+    let office = Office::new();
+    office.alice.sh("ip link add br0 type bridge; ip link set eth0 master br0");
+    assert_refused(&office.alice, "run --dir host1 --interface br0", &["br0 has ports"]);
+}
+
+#[test]
+fn another_folder_cannot_take_over_what_the_first_has_saved() {
+    let office = Office::new();
+    let before = network_state(&office.alice);
+    office.alice.sh("cp -rp host1 renewed");
+    kill(&start(&office.alice));
+    assert_refused(&office.alice, "run --dir renewed --interface eth0", &["another folder"]);
+    office
+        .alice
+        .sh(&format!("mv host1/state/interface.json renewed/state; {CLLD} down --dir renewed"));
+    assert_eq!(network_state(&office.alice), before);
 }
 
 #[test]

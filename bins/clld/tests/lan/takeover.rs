@@ -17,6 +17,9 @@ fn everything_moves_to_the_tap_and_comes_back_the_same() {
         ip route add 10.1.0.0/16 via 10.9.0.1 mtu 1300 table 7
         ip route add 10.2.0.0/16 via 10.8.0.1 dev eth0 onlink
         ip route add 10.3.0.0/16 nexthop via 192.0.2.2 weight 2 nexthop via 198.51.100.1
+        ip route add 10.4.0.0/16 via 198.51.100.1 src 192.0.2.1
+        ip route add local 10.5.0.0/16 dev eth0
+        ip neighbour add 192.0.2.9 lladdr 02:00:00:00:00:09 dev eth0 nud permanent
         ip route add default via 2001:db8::2 expires 900
         ip link show other | grep -q 'state UP' || sleep 1");
     let before = network_state(&office.alice);
@@ -29,6 +32,8 @@ fn everything_moves_to_the_tap_and_comes_back_the_same() {
         "default via 198.51.100.1 dev other metric 50",
         "10.1.0.0/16 via 10.9.0.1 dev cll0 table 7 mtu 1300",
         "10.2.0.0/16 via 10.8.0.1 dev cll0 onlink",
+        "10.4.0.0/16 via 198.51.100.1 dev other src 192.0.2.1",
+        "local 10.5.0.0/16 dev cll0",
         "nexthop via 192.0.2.2 dev cll0 weight 2",
         "default via 2001:db8::2 dev cll0 metric 1024 expires",
     ] {
@@ -76,4 +81,16 @@ fn a_folder_with_a_long_path_works() {
     let daemon = office.alice.spawn(CLLD, &["run", "--dir", &folder, "--interface", "eth0"]);
     daemon.wait_for("is up");
     assert!(office.alice.sh(&format!("{CLLD} status --dir '{folder}'")).contains("host host1"));
+}
+
+#[test]
+fn down_finds_the_guard_beside_a_new_filter_and_under_a_new_name() {
+    let office = Office::new();
+    kill(&start(&office.alice));
+    office.alice.sh(&format!(
+        "tc filter add dev eth0 ingress prio 1 protocol all bpf da bytecode '1,6 0 0 4294967295'
+         ip link set eth0 down; ip link set eth0 name lan0; ip link set lan0 up
+         {CLLD} down --dir host1"
+    ));
+    assert_pings(&office.alice, ip(2));
 }

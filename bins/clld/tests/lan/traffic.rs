@@ -166,10 +166,14 @@ fn a_slow_or_dropping_link_only_slows_a_stream() {
 #[test]
 fn traffic_resumes_after_the_link_was_down() {
     let office = Office::new();
-    let _daemons = office.start();
+    let daemons = office.start();
     assert_pings(&office.alice, ip(2));
     office.alice.sh("ip link set eth0 down");
     assert_cannot_ping(&office.alice, ip(2));
+    let stat = format!("/proc/{}/stat", daemons[0].id());
+    wait_until("it sleeps, though frames wait", || {
+        fs::read_to_string(&stat).unwrap().contains(") S ")
+    });
     office.alice.sh("ip link set eth0 up");
     assert_pings(&office.alice, ip(2));
 }
@@ -180,5 +184,7 @@ fn a_router_leads_to_another_network() {
     office.alice.sh("ip route add default via 192.0.2.2");
     office.bob.sh("ip address add 198.51.100.1/32 dev lo");
     let _daemons = office.start();
+    assert_pings(&office.bob, "-I 198.51.100.1 192.0.2.1");
+    assert_eq!(dropped(&office.alice, "spoofed_address"), 0);
     assert_pings(&office.alice, "198.51.100.1");
 }

@@ -79,7 +79,7 @@ impl Endpoint {
     pub(super) fn end_association(&mut self, mac: Mac, reason: CloseReason) {
         let Some(peer) = self.peers.get_mut(&mac) else { return };
         if peer.current.take().is_some() {
-            peer.previous = None;
+            peer.previous = [None, None];
             let name = peer.certificate.name().to_owned();
             self.report(Event::Closed { name, mac, reason });
         }

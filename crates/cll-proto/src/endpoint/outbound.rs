@@ -45,13 +45,14 @@ impl Endpoint {
         if ethertype == ETHERTYPE {
             return Err(DropReason::ReservedEthertype);
         }
-        if let Some(Discovery::Question(address)) = Claims::read(plain)?.discovery {
+        let claims = Claims::read(plain)?;
+        if let Some(Discovery::Question(address)) = claims.discovery {
             return self.ask(now, destination, address, plain).map(|()| false);
         }
         if !destination.is_unicast() {
             return Err(DropReason::UnprotectedBroadcast);
         }
-        if self.seal_traffic(now, destination, frame) {
+        if self.seal_traffic(now, destination, &claims, frame)? {
             return Ok(true);
         }
         let plain = &frame[HEADROOM..][..frame.len() - OVERHEAD];
@@ -80,11 +81,21 @@ impl Endpoint {
         self.connect(now, Target::Address(address), wait, plain)
     }
 
-    fn seal_traffic(&mut self, now: Now, mac: Mac, frame: &mut [u8]) -> bool {
-        let Some(peer) = self.peers.get_mut(&mac) else { return false };
+    /// Returns whether there were keys.
+    fn seal_traffic(
+        &mut self,
+        now: Now,
+        mac: Mac,
+        claims: &Claims,
+        frame: &mut [u8],
+    ) -> Result<bool, DropReason> {
+        let Some(peer) = self.peers.get_mut(&mac) else { return Ok(false) };
         let Some(keys) = peer.current.as_mut().filter(|keys| keys.can_seal(now.monotonic)) else {
-            return false;
+            return Ok(false);
         };
+        if !claims.is_fit_for(&keys.opener.certificate, &self.config.networks) {
+            return Err(DropReason::WrongDestination);
+        }
         keys.sealer.seal(frame);
         if keys.sealer.sent >= self.config.rekey_after_frames && !keys.is_worn {
             (keys.is_worn, keys.renew_at) = (true, now.monotonic);
@@ -92,17 +103,19 @@ impl Endpoint {
         }
         peer.last_traffic_at = now.monotonic;
         peer.tx_bytes += (frame.len() - OVERHEAD) as u64;
-        true
+        Ok(true)
     }
 
     /// Sends a copy of a frame of the host's to `mac`, whatever its destination was.
     pub(super) fn send_traffic(&mut self, now: Now, mac: Mac, plain: &[u8]) {
         let mut frame = with_room(plain);
         frame[HEADROOM..][..6].copy_from_slice(&mac.0);
-        if self.seal_traffic(now, mac, &mut frame) {
-            self.transmit(frame);
-        } else {
-            self.drops.add(DropReason::UnknownKeys, 1);
+        match Claims::read(plain)
+            .and_then(|claims| self.seal_traffic(now, mac, &claims, &mut frame))
+        {
+            Ok(true) => self.transmit(frame),
+            Ok(false) => self.drops.add(DropReason::UnknownKeys, 1),
+            Err(reason) => self.drops.add(reason, 1),
         }
     }
 

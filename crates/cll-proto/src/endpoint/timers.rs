@@ -53,7 +53,9 @@ impl Endpoint {
     pub(super) fn advance_peer(&mut self, now: Now, mac: Mac) {
         self.advance_keys(now, mac);
         let Some(peer) = self.peers.get_mut(&mac) else { return };
-        peer.previous.take_if(|opener| opener.expires <= now.monotonic);
+        for slot in &mut peer.previous {
+            slot.take_if(|opener| opener.expires <= now.monotonic);
+        }
         peer.offer.take_if(|offer| offer.keys.made_at + OFFER_LIFETIME <= now.monotonic);
         match deadline(peer, self.config.idle_timeout) {
             deadline if deadline <= now.monotonic && peer.current.is_none() => {
@@ -92,7 +94,7 @@ fn deadline(peer: &Peer, idle_timeout: Duration) -> Duration {
         let unsettled = peer.confirm.at.min(keys.made_at + attempt::LIFETIME);
         keys.opener.expires.min(if keys.is_confirmed() { settled } else { unsettled })
     });
-    let previous = peer.previous.as_ref().map(|opener| opener.expires);
+    let previous = peer.previous.iter().flatten().map(|opener| opener.expires).min();
     let offer = peer.offer.as_ref().map(|offer| offer.keys.made_at + OFFER_LIFETIME);
     [keys, previous, offer].into_iter().flatten().min().unwrap_or(peer.last_handshake_at + MEMORY)
 }

@@ -30,6 +30,8 @@ pub(crate) enum Discovery {
 pub(crate) struct Claims {
     /// The sender's IP address.
     pub(super) source: Option<IpAddr>,
+    /// The packet's destination.
+    pub(super) destination: Option<IpAddr>,
     /// The sender's MAC, where the payload repeats it.
     pub(super) mac: Option<Mac>,
     pub(crate) discovery: Option<Discovery>,
@@ -67,7 +69,12 @@ fn read_arp(mut packet: Reader<'_>) -> Result<Claims, DropReason> {
         1 | 2 => Discovery::Answer(source),
         _ => return Err(Malformed),
     };
-    Ok(Claims { source: Some(source), mac: Some(mac), discovery: Some(discovery) })
+    Ok(Claims {
+        source: Some(source),
+        mac: Some(mac),
+        discovery: Some(discovery),
+        destination: None,
+    })
 }
 
 fn read_ipv4(mut packet: Reader<'_>) -> Result<Claims, DropReason> {
@@ -76,12 +83,13 @@ fn read_ipv4(mut packet: Reader<'_>) -> Result<Claims, DropReason> {
     else {
         return Err(Malformed);
     };
-    packet.take(usize::from(first & 0xf) * 4 - 16)?;
+    let destination = Some(packet.array::<4>()?.into());
+    packet.take(usize::from(first & 0xf) * 4 - 20)?;
     let is_first_fragment = u16::from_be_bytes([high, low]) & 0x1fff == 0;
     if protocol == UDP && is_first_fragment {
         refuse_ports(packet, [67, 68])?;
     }
-    Ok(Claims { source: Some([a, b, c, d].into()), ..Claims::default() })
+    Ok(Claims { source: Some([a, b, c, d].into()), destination, ..Claims::default() })
 }
 
 /// DHCP configures hosts, so no mere neighbour may speak it.

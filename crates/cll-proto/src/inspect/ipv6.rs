@@ -29,10 +29,10 @@ pub(super) fn read(mut packet: Reader<'_>) -> Result<Claims, DropReason> {
         return Err(Malformed);
     };
     let source = IpAddr::from(packet.array::<16>()?);
-    packet.take(16)?;
+    let destination = Some(packet.array::<16>()?.into());
     // The kernel ignores what lies beyond the stated length, so we must too.
     let mut packet = Reader(packet.take(u16::from_be_bytes([high, low]).into())?);
-    let claims = Claims { source: Some(source), ..Claims::default() };
+    let claims = Claims { source: Some(source), destination, ..Claims::default() };
     let mut is_fragment = false;
 
     for _ in 0..=MAX_EXTENSION_HEADERS {

@@ -30,16 +30,21 @@ fn is_eui64(address: Ipv6Addr, Mac([a, b, c, d, e, f]): Mac) -> bool {
 }
 
 impl Claims {
+    /// Whether the holder of `receiver` may see this frame of ours. The stack chose the peer by
+    /// its MAC alone, and two certificates can name one MAC.
+    pub(crate) fn is_fit_for(&self, receiver: &Certificate, networks: &[IpNet]) -> bool {
+        self.discovery.is_some()
+            || self
+                .destination
+                .is_none_or(|to| owns(receiver, to) || routes(receiver, to, networks))
+    }
+
     /// Checks a frame that came from the holder of `sender`, on a LAN made of `networks`.
     pub(crate) fn check(&self, sender: &Certificate, networks: &[IpNet]) -> Result<(), DropReason> {
         if self.mac.is_some() && self.mac != sender.mac() {
             return Err(DropReason::SpoofedMac);
         }
-        let is_routed = |source| {
-            self.discovery.is_none()
-                && sender.roles().contains(&Role::Router)
-                && is_remote(source, networks)
-        };
+        let is_routed = |source| self.discovery.is_none() && routes(sender, source, networks);
         let source_holds =
             self.source.is_none_or(|source| owns(sender, source) || is_routed(source));
         let answer_holds = match self.discovery {
@@ -48,6 +53,10 @@ impl Claims {
         };
         if source_holds && answer_holds { Ok(()) } else { Err(DropReason::SpoofedAddress) }
     }
+}
+
+fn routes(certificate: &Certificate, address: IpAddr, networks: &[IpNet]) -> bool {
+    certificate.roles().contains(&Role::Router) && is_remote(address, networks)
 }
 
 /// With no network of its family to compare, an address may be a neighbour's.

@@ -75,8 +75,15 @@ pub(super) fn check_link(
         fail!("{name} is not an Ethernet interface; choose one that is")
     };
     let links = netlink.links()?;
+    // Linux hands some of a bridge's frames to the stack on the port, past a guard on the bridge.
     if let Some(controller) = links.iter().find(|other| Some(other.index) == link.controller) {
-        fail!("{name} is a port of {0}; protect {0} instead", controller.name);
+        fail!("{name} is a port of {}; take it out of that, or choose another", controller.name);
+    }
+    if let Some(port) = links.iter().find(|other| other.controller == Some(link.index)) {
+        fail!(
+            "{name} has ports, such as {}, which would stay open; choose a plain interface",
+            port.name
+        );
     }
     if mac != certified {
         fail!(

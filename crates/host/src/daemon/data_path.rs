@@ -18,6 +18,8 @@ const SEND_BATCH: usize = 32;
 /// The kernel does not say when a slot that it is sending from becomes free.
 const SLOT_WAIT: Duration = Duration::from_millis(1);
 
+const DOWN_WAIT: Duration = Duration::from_millis(100);
+
 /// Frames lost outside the protocol.
 #[derive(Debug, Default)]
 struct Losses {
@@ -156,11 +158,19 @@ impl DataPath {
     ) -> Result<bool, Error> {
         let (is_backlogged, has_room) =
             (self.ring.sender.is_backlogged(), self.ring.sender.has_room());
-        let nap = self.pace.nap(now.monotonic);
+        let (nap, is_down) = (self.pace.nap(now.monotonic), self.ring.sender.is_down());
         let tap = Interest { fd: self.tap.as_fd(), read: has_room && !is_backlogged, write: false };
-        let ring = Interest { fd: self.ring.as_fd(), read: nap.is_none(), write: is_backlogged };
+        let ring = Interest {
+            fd: self.ring.as_fd(),
+            read: nap.is_none(),
+            write: is_backlogged && !is_down,
+        };
         let timeout = nap.map_or(timeout, |nap| nap.min(timeout));
-        let timeout = if has_room { timeout } else { timeout.min(SLOT_WAIT) };
+        let timeout = match (is_down, has_room) {
+            (true, _) => timeout.min(DOWN_WAIT),
+            (false, false) => timeout.min(SLOT_WAIT),
+            (false, true) => timeout,
+        };
         let [tap_failed, ring_failed] = waker.wait([tap, ring], timeout)?;
         if tap_failed {
             fail!("the TAP was deleted");

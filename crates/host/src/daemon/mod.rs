@@ -8,7 +8,7 @@ mod pace;
 mod worker;
 
 use std::{
-    fs::File,
+    fs::{self, File},
     sync::mpsc::Receiver,
     time::{Duration, SystemTime},
 };
@@ -107,6 +107,11 @@ impl Daemon {
         let tap = open_tap(&config)?;
         let (tap_link, mtu) = (netlink.link(&config.tap)?, link.mtu - OVERHEAD as u32);
         netlink.configure(&tap_link, mac.0, mtu)?;
+        // By default a router asks for a neighbour from the packet's source, which peers refuse.
+        let arp_announce = format!("/proc/sys/net/ipv4/conf/{}/arp_announce", config.tap);
+        if let Err(error) = fs::write(&arp_announce, "2") {
+            warn!("cannot set {arp_announce} to 2: {error}; a host with several networks needs it");
+        }
         let waker = Waker::new()?;
         let (mailbox, inbox) = Mailbox::new(waker.clone());
         let control = control::Server::start(paths, mailbox.clone())?;

@@ -25,17 +25,24 @@ pub(crate) struct Takeover {
 impl Takeover {
     pub(crate) fn plan(netlink: &mut Netlink, paths: &Paths, link: &Link) -> Result<Self, Error> {
         let guard = netlink.guard(link)?;
-        if guard == Guard::Obstructed {
+        if guard.is_obstructed {
             fail!(
                 "{0} has an ingress qdisc or a tc filter of priority 1, where the guard must go; \
                  use a clsact qdisc and later priorities (see `tc filter show dev {0} ingress`)",
                 link.name
             );
         }
-        let earlier = live_record(netlink, paths, link, guard)?;
-        let had_qdisc = guard == Guard::AbsentFromQdisc;
-        let record = earlier.unwrap_or_else(|| Record::new(&link.name, link.is_up, had_qdisc));
-        Ok(Self { record, is_resumed: guard == Guard::Present })
+        let record = match live_record(netlink, paths, link, guard)? {
+            Some(earlier) => earlier,
+            None if guard.is_on => fail!(
+                "{} was closed by a clld with another folder, which holds its addresses and \
+                 routes; run `clld down` with that folder, or move its interface.json to {}",
+                link.name,
+                paths.state.display()
+            ),
+            None => Record::new(link, guard.has_qdisc),
+        };
+        Ok(Self { record, is_resumed: guard.is_on })
     }
 
     /// If it fails, an interface that was open is opened again, and one that was closed stays so.
@@ -92,12 +99,12 @@ fn live_record(
     guard: Guard,
 ) -> Result<Option<Record>, Error> {
     let record = match Record::load(paths) {
-        Err(_) if guard != Guard::Present => None,
+        Err(_) if !guard.is_on => None,
         loaded => loaded?,
     };
-    if let Some(record) = record.as_ref().filter(|record| record.interface != link.name)
-        && let Ok(other) = netlink.link(&record.interface)
-        && netlink.guard(&other)? == Guard::Present
+    if let Some(record) = record.as_ref().filter(|record| !record.is_for(link))
+        && let Some(other) = netlink.links()?.into_iter().find(|other| record.is_for(other))
+        && netlink.guard(&other)?.is_on
     {
         fail!(
             "{} is in use for {1}, not {2}; open that with `clld down --interface {1}`",
@@ -106,7 +113,7 @@ fn live_record(
             link.name
         );
     }
-    Ok(record.filter(|record| record.interface == link.name && guard == Guard::Present))
+    Ok(record.filter(|record| record.is_for(link) && guard.is_on))
 }
 
 /// Returns what could not be restored.
@@ -122,7 +129,7 @@ fn give_back(
         netlink.set_down(link)?;
     }
     netlink.remove_guard(link, !record.had_qdisc)?;
-    Record::delete(paths)?;
+    Record::retire(paths)?;
     Ok(lost.iter().map(ToString::to_string).collect())
 }
 
@@ -148,7 +155,13 @@ pub fn down(paths: &Paths, interface: Option<&str>) -> Result<Down, Error> {
     let mut netlink = Netlink::open()?;
     let name = match interface {
         Some(name) => Some(name.to_owned()),
-        None => Record::load(paths)?.map(|record| record.interface),
+        None => {
+            let links = netlink.links()?;
+            Record::load(paths)?.map(|record| {
+                let renamed = links.into_iter().find(|link| record.is_for(link));
+                renamed.map_or(record.interface, |link| link.name)
+            })
+        }
     };
     let name = name.or_else(|| Config::load(&paths.config.join(CONFIG)).ok()?.interface);
     let Some(name) = name else { fail!("no interface is on record; name one with --interface") };
@@ -161,10 +174,10 @@ pub fn down(paths: &Paths, interface: Option<&str>) -> Result<Down, Error> {
     let guard = netlink.guard(&link)?;
     let lost = match live_record(&mut netlink, paths, &link, guard)? {
         Some(record) => give_back(&mut netlink, paths, &link, &record)?,
-        None if guard == Guard::Present => vec![open_without_record(&mut netlink, paths, &link)?],
+        None if guard.is_on => vec![open_without_record(&mut netlink, paths, &link)?],
         None => clear_stale(&mut netlink, paths).map(|()| Vec::new())?,
     };
-    Ok(Down { interface: name, was_guarded: guard == Guard::Present, lost })
+    Ok(Down { interface: name, was_guarded: guard.is_on, lost })
 }
 
 fn stop_daemon(paths: &Paths) -> Result<File, Error> {
@@ -199,5 +212,5 @@ fn open_without_record(netlink: &mut Netlink, paths: &Paths, link: &Link) -> Res
 fn clear_stale(netlink: &mut Netlink, paths: &Paths) -> Result<(), Error> {
     let fences = Record::load(paths).ok().flatten().map(|record| record.fences);
     fences.into_iter().flatten().try_for_each(|network| netlink.remove_fence(network))?;
-    Record::delete(paths)
+    Record::retire(paths)
 }

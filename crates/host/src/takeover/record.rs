@@ -6,7 +6,7 @@ use std::{
     path::PathBuf,
 };
 
-use cll_linux::Settings;
+use cll_linux::{Link, Settings};
 use ipnet::IpNet;
 use serde::{Deserialize, Serialize};
 
@@ -19,6 +19,7 @@ const MAX_LEN: u64 = 256 << 20;
 pub(super) struct Record {
     version: u32,
     pub(super) interface: String,
+    index: u32,
     pub(super) was_up: bool,
     pub(super) had_qdisc: bool,
     pub(super) fences: Vec<IpNet>,
@@ -30,9 +31,21 @@ pub(super) fn path(paths: &Paths) -> PathBuf {
 }
 
 impl Record {
-    pub(super) fn new(interface: &str, was_up: bool, had_qdisc: bool) -> Self {
-        let (interface, settings) = (interface.to_owned(), Settings::default());
-        Self { version: VERSION, interface, was_up, had_qdisc, fences: Vec::new(), settings }
+    pub(super) fn new(link: &Link, had_qdisc: bool) -> Self {
+        Self {
+            version: VERSION,
+            interface: link.name.clone(),
+            index: link.index,
+            was_up: link.is_up,
+            had_qdisc,
+            fences: Vec::new(),
+            settings: Settings::default(),
+        }
+    }
+
+    /// An interface keeps its number, and its guard, when it is renamed.
+    pub(super) fn is_for(&self, link: &Link) -> bool {
+        self.index == link.index
     }
 
     pub(super) fn load(paths: &Paths) -> Result<Option<Self>, Error> {
@@ -45,8 +58,8 @@ impl Record {
             Ok(record) if record.version == VERSION => Ok(Some(record)),
             Ok(record) => Err(format!("version {} is not known; upgrade clld", record.version)),
             Err(error) => Err(format!(
-                "the saved addresses and routes are damaged ({error}); move the file away and try \
-                 again, then set them by hand after `clld down`"
+                "the saved addresses and routes are damaged ({error}); move the file away, run \
+                 `clld down`, and set them by hand"
             )),
         }
         .in_file(&path)
@@ -64,8 +77,9 @@ impl Record {
         write().inspect_err(|_| _ = fs::remove_file(&draft)).in_file(&path)
     }
 
-    pub(super) fn delete(paths: &Paths) -> Result<(), Error> {
-        match fs::remove_file(path(paths)) {
+    /// The file is kept, in case it was wrongly taken for stale.
+    pub(super) fn retire(paths: &Paths) -> Result<(), Error> {
+        match fs::rename(path(paths), path(paths).with_extension("old")) {
             Err(error) if error.kind() != ErrorKind::NotFound => Err(error).in_file(&path(paths)),
             _ => Ok(()),
         }

@@ -212,3 +212,22 @@ fn a_router_sends_from_other_networks_and_not_as_a_neighbour() {
         ],
     );
 }
+
+#[test]
+fn a_second_certificate_for_a_mac_gets_nothing_meant_for_the_first() {
+    let mut sim = connected(|_| {});
+    sim[BOB].spec.template.addresses = vec![ip(MALLORY).into()];
+    sim.restart(BOB);
+    assert!(arrives(
+        &mut sim,
+        &packets::udp_as(BOB, ALICE, ip(MALLORY), 9, b"hello"),
+        ALICE,
+        SECOND
+    ));
+    assert!(!arrives(&mut sim, &packets::udp(ALICE, BOB, b"for the real Bob"), BOB, SECOND));
+
+    // Nor if the frame waits for the handshake.
+    sim.restart(ALICE);
+    assert!(!arrives(&mut sim, &packets::udp(ALICE, BOB, b"for the real Bob"), BOB, SECOND));
+    assert_eq!(sim[ALICE].dropped(DropReason::WrongDestination), 1);
+}

@@ -130,3 +130,27 @@ fn keys_that_the_peer_never_uses_are_given_up() {
     assert_eq!(closed_for(&sim, ALICE), Some(CloseReason::Unconfirmed));
     assert_eq!(state(&sim, BOB, ALICE), Some(PeerState::Closed));
 }
+
+#[test]
+fn renewals_that_cross_leave_both_able_to_open() {
+    let mut sim = connected(|spec| spec.config.rekey_after = 2 * SECOND);
+    // Alice renews, and all that she seals under the new keys is held up.
+    let old_key = sent(&sim, SEALED).into_iter().find(|frame| sender(frame) == ALICE).unwrap()
+        [18..22]
+        .to_vec();
+    sim.block(move |frame| {
+        kind(frame) == SEALED && sender(frame) == ALICE && frame[18..22] != old_key
+    });
+    sim.run_for(SECOND + 100 * MS);
+    let confirm = sim.wire.last().unwrap().clone();
+    // Bob renews too. Alice's sealed replies are lost, so he asks by broadcast and gets his keys.
+    sim.block(|frame| kind(frame) == SEALED && (sender(frame) == ALICE || frame.len() < 100));
+    sim.run_for(900 * MS);
+    assert_eq!(sim.peer(BOB, ALICE).unwrap().handshakes, 2);
+
+    sim.send(BOB, &packets::udp(BOB, ALICE, &[7; 100]));
+    sim.run_for(MS);
+    sim.block(|_| false);
+    sim.inject(&confirm);
+    assert_traffic_flows(&mut sim);
+}

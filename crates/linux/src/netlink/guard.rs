@@ -21,17 +21,15 @@ const TCA_BPF_OPS_LEN: u16 = 4;
 const TCA_BPF_OPS: u16 = 5;
 
 /// What tc holds where the guard goes.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 #[non_exhaustive]
-pub enum Guard {
-    /// Nothing; installing adds a `clsact` qdisc.
-    Absent,
-    /// A `clsact` qdisc without the guard.
-    AbsentFromQdisc,
-    /// The guard, in one direction or both.
-    Present,
-    /// An `ingress` qdisc or another's filter of priority 1, which leaves no room for the guard.
-    Obstructed,
+pub struct Guard {
+    /// The guard is on, in one direction or both.
+    pub is_on: bool,
+    /// There is a `clsact` qdisc.
+    pub has_qdisc: bool,
+    /// An `ingress` qdisc or another's filter of priority 1 leaves no room for the guard.
+    pub is_obstructed: bool,
 }
 
 impl Netlink {
@@ -48,18 +46,16 @@ impl Netlink {
             _ => None,
         });
         match qdiscs.doing(&action)?.pop() {
-            None => return Ok(Guard::Absent),
-            Some(false) => return Ok(Guard::Obstructed),
+            None => return Ok(Guard::default()),
+            Some(false) => return Ok(Guard { is_obstructed: true, ..Guard::default() }),
             Some(true) => {}
         }
         let filters = self.filters(link)?;
         let first = || filters.iter().filter(|(priority, _)| *priority == PRIORITY);
-        Ok(if first().any(|(_, handle)| *handle != HANDLE) {
-            Guard::Obstructed
-        } else if first().next().is_some() {
-            Guard::Present
-        } else {
-            Guard::AbsentFromQdisc
+        Ok(Guard {
+            is_on: first().any(|(_, handle)| *handle == HANDLE),
+            has_qdisc: true,
+            is_obstructed: first().any(|(_, handle)| *handle != HANDLE),
         })
     }
 
@@ -80,7 +76,7 @@ impl Netlink {
     /// Opens `link` again. With `and_qdisc` the `clsact` qdisc goes too, unless others now use it.
     pub fn remove_guard(&mut self, link: &Link, and_qdisc: bool) -> Result<(), Error> {
         let action = format!("remove the guard from {}", link.name);
-        if self.guard(link)? == Guard::Absent {
+        if !self.guard(link)?.has_qdisc {
             return Ok(());
         }
         for direction in DIRECTIONS {
@@ -88,10 +84,7 @@ impl Netlink {
             // Without a filter of this priority and kind, the kernel calls the request invalid.
             unless_done(removed.doing(&action), &[libc::ENOENT, libc::EINVAL])?;
         }
-        if and_qdisc
-            && self.guard(link)? == Guard::AbsentFromQdisc
-            && self.filters(link)?.is_empty()
-        {
+        if and_qdisc && self.filters(link)?.is_empty() {
             self.change(Message::DelQueueDiscipline(qdisc(link)), 0).doing(&action)?;
         }
         Ok(())

@@ -22,11 +22,12 @@ pub struct Sender {
     /// How many slots before `next` the kernel has yet to take.
     unsent: usize,
     refused: u32,
+    is_down: bool,
 }
 
 impl Sender {
     pub(super) fn new(slots: Slots, socket: Arc<Socket>) -> Self {
-        Self { slots, socket, next: 0, unsent: 0, refused: 0 }
+        Self { slots, socket, next: 0, unsent: 0, refused: 0, is_down: false }
     }
 
     /// Whether [`push`](Self::push) has a slot to fill.
@@ -62,11 +63,19 @@ impl Sender {
         self.unsent > 0
     }
 
+    /// Whether the last [`flush`](Self::flush) found the interface down. The socket then looks
+    /// writable, and nothing tells when it is.
+    pub fn is_down(&self) -> bool {
+        self.is_down
+    }
+
     /// Sends the queued frames, as far as the interface's queue takes them.
     pub fn flush(&mut self) -> Result<(), Error> {
         // Each round but the last gives up on one frame.
         for _ in 0..self.unsent {
             let sent = self.socket.send_with_flags(&[], libc::MSG_DONTWAIT);
+            self.is_down =
+                sent.as_ref().is_err_and(|error| error.raw_os_error() == Some(libc::ENETDOWN));
             while self.unsent > 0 && !self.is_waiting(self.oldest()) {
                 self.unsent -= 1;
             }

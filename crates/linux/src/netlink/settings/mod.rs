@@ -1,6 +1,7 @@
 //! An interface's addresses and routes: reading them, taking them off and putting them back.
 
 mod address;
+mod neighbour;
 mod route;
 
 use std::net::IpAddr;
@@ -13,13 +14,14 @@ use serde::{Deserialize, Serialize};
 use super::{Link, Netlink};
 use crate::{Error, error::Doing};
 
-/// The addresses and routes of one interface, in a form that can be stored.
+/// The addresses, routes and permanent neighbours of one interface, in a form that can be stored.
 ///
 /// Link-local IPv6 addresses are left out: the kernel makes them by itself.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Settings {
     addresses: Vec<Saved>,
     routes: Vec<Saved>,
+    neighbours: Vec<Saved>,
 }
 
 /// An object as the kernel described it. Netlink is a stable interface, and loses no detail.
@@ -57,15 +59,22 @@ impl Settings {
         let known: Vec<IpNet> = self.addresses().collect();
         let addresses = newer.addresses.iter().filter(|saved| !known.contains(&saved.network));
         self.addresses.extend(addresses.cloned());
-        let routes = newer.routes.iter().filter(|saved| !self.routes.contains(saved));
-        self.routes.extend(routes.cloned().collect::<Vec<_>>());
+        for (own, newer) in
+            [(&mut self.routes, &newer.routes), (&mut self.neighbours, &newer.neighbours)]
+        {
+            let missing: Vec<Saved> =
+                newer.iter().filter(|saved| !own.contains(saved)).cloned().collect();
+            own.extend(missing);
+        }
     }
 }
 
 impl Netlink {
     /// What `link` has now.
     pub fn settings(&mut self, link: &Link) -> Result<Settings, Error> {
-        Ok(Settings { addresses: self.addresses(link)?, routes: self.routes(link)? })
+        let addresses = self.addresses(link)?;
+        let routes = self.routes(link, &addresses)?;
+        Ok(Settings { addresses, routes, neighbours: self.permanent_neighbours(link)? })
     }
 
     /// Takes `settings` off `link`.
@@ -80,14 +89,26 @@ impl Netlink {
         let addresses = settings.addresses.iter().map(|saved| self.restore_address(link, saved));
         let mut refused: Vec<Error> = addresses.filter_map(Result::err).collect();
         refused.extend(self.add_routes(link, settings.routes.iter()));
+        refused.extend(self.add_neighbours(link, settings));
         refused
     }
 
-    /// Gives `link` the routes of `settings`, but for those that came with an address. Returns what
-    /// the kernel refused.
+    /// Gives `link` the neighbours and routes of `settings`, but for routes that came with an
+    /// address. Returns what the kernel refused.
     #[must_use]
     pub fn adopt_routes(&mut self, link: &Link, settings: &Settings) -> Vec<Error> {
-        self.add_routes(link, settings.routes.iter().filter(|saved| !route::is_implied(saved)))
+        let mut refused =
+            self.add_routes(link, settings.routes.iter().filter(|saved| !route::is_implied(saved)));
+        refused.extend(self.add_neighbours(link, settings));
+        refused
+    }
+
+    fn add_neighbours(&mut self, link: &Link, settings: &Settings) -> Vec<Error> {
+        settings
+            .neighbours
+            .iter()
+            .filter_map(|saved| self.add_neighbour(link, saved).err())
+            .collect()
     }
 }
 

@@ -21,9 +21,10 @@ use crate::{
 const TICKS_PER_SECOND: u32 = 100;
 
 impl Netlink {
-    pub(super) fn routes(&mut self, link: &Link) -> Result<Vec<Saved>, Error> {
+    /// The routes through `link`, and those elsewhere that would vanish with its `addresses`.
+    pub(super) fn routes(&mut self, link: &Link, addresses: &[Saved]) -> Result<Vec<Saved>, Error> {
         self.dump(Message::GetRoute(RouteMessage::default()), |message| match message {
-            Message::NewRoute(route) => save(link, route),
+            Message::NewRoute(route) => save(link, addresses, route),
             _ => None,
         })
         .doing(format_args!("list the routes of {}", link.name))
@@ -96,12 +97,20 @@ fn interfaces(route: &mut RouteMessage) -> Vec<&mut u32> {
     indexes
 }
 
-fn save(link: &Link, mut route: RouteMessage) -> Option<Saved> {
+fn save(link: &Link, addresses: &[Saved], mut route: RouteMessage) -> Option<Saved> {
     let network = destination(&route)?;
-    if route.header.kind != RouteType::Unicast
+    let uses_link = interfaces(&mut route).iter().any(|index| **index == link.index);
+    let uses_address = route.attributes.iter().any(|attribute| match *attribute {
+        RouteAttribute::PrefSource(RouteAddress::Inet(source)) => {
+            addresses.iter().any(|saved| saved.network.addr() == source)
+        }
+        _ => false,
+    });
+    let is_kernels = route.header.protocol == RouteProtocol::Kernel;
+    if !(uses_link || (uses_address && !is_kernels))
+        || (is_kernels && route.header.kind != RouteType::Unicast)
         || route.header.flags.contains(RouteFlags::Cloned)
         || is_ipv6_link_local(network)
-        || !interfaces(&mut route).iter().any(|index| **index == link.index)
     {
         return None;
     }
