@@ -1,6 +1,7 @@
-//! The protocol core alone: sealing and opening beside the bare cipher, and a whole handshake.
+//! The protocol core alone: sealing and opening beside the bare cipher, a handshake, and a flood.
 
 use cll_lab::{
+    flood::{Aim, Forger, Style},
     packets,
     sim::{Spec, start},
 };
@@ -19,7 +20,7 @@ fn endpoints(cipher: Cipher) -> [Endpoint; 2] {
 }
 
 fn work(endpoint: &mut Endpoint) {
-    while let Some(job) = endpoint.poll_job() {
+    while let Some(job) = endpoint.poll_job(start()) {
         endpoint.handle_outcome(start(), job.run());
     }
 }
@@ -77,9 +78,27 @@ fn handshake(criterion: &mut Criterion) {
     });
 }
 
+/// Full frames that pass every cheap check, at an endpoint that is under attack.
+fn flood(criterion: &mut Criterion) {
+    let mut group = criterion.benchmark_group("forged request into the arbiter");
+    group.throughput(Throughput::Elements(1));
+    for style in [Style::Different, Style::Groups(40)] {
+        let certificate = Spec::new(66).endpoint(0).credentials().certificate().clone();
+        let mut forger = Forger::new(certificate, Aim::Responder(cll_lab::ip(2)), style, 1);
+        let mut frames: Vec<Vec<u8>> = (0..1000).map(|_| forger.forge(start().wall)).collect();
+        let (mut victim, mut turns) = (Spec::new(2).endpoint(2), (0..frames.len()).cycle());
+        group.bench_function(format!("{style:?}"), |bencher| {
+            bencher.iter(|| {
+                victim.handle_inbound(start(), &mut frames[turns.next().unwrap()]).is_some()
+            });
+        });
+    }
+}
+
 fn main() {
     let mut criterion = Criterion::default().configure_from_args();
     frames(&mut criterion);
     handshake(&mut criterion);
+    flood(&mut criterion);
     criterion.final_summary();
 }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use cll_host::{Paths, Peer};
+use cll_host::{Flood, Paths, Peer};
 
 use crate::{Result, list, print, table};
 
@@ -22,6 +22,7 @@ pub(crate) fn show(paths: &Paths, json: bool) -> Result {
         ("certified", format!("until {}", status.certificate_expires)),
     ];
     let mut sections = vec![format!("host {}\n{}", status.name, table(&own))];
+    sections.push(describe_flood(&status.flood));
     sections.extend(status.peers.iter().map(describe));
     if status.peers.is_empty() {
         sections.push("no peers yet: the first packet to one connects to it".to_owned());
@@ -32,6 +33,19 @@ pub(crate) fn show(paths: &Paths, json: bool) -> Result {
         sections.push(format!("dropped frames\n{}", table(&drops)));
     }
     print(&sections.join("\n\n"))
+}
+
+fn describe_flood(flood: &Flood) -> String {
+    let state = match (flood.attacked, flood.overheard) {
+        (true, _) => "AIMED AT THIS HOST",
+        (false, true) => "on the LAN, aimed at others",
+        (false, false) => "none",
+    };
+    let beacon = flood.beacon.map_or("none heard".to_owned(), |index| format!("number {index}"));
+    let mut rows = vec![("defence", flood.defence.clone()), ("beacon", beacon)];
+    let done = flood.counts.iter().filter(|(_, count)| **count > 0);
+    rows.extend(done.map(|(name, count)| (name.as_str(), count.to_string())));
+    format!("handshake flood: {state}\n{}", table(&rows))
 }
 
 fn describe(peer: &Peer) -> String {

@@ -3,7 +3,7 @@ use std::{net::IpAddr, ops::RangeInclusive, time::Duration};
 use cll_pki::{Certificate, Mac, PrivateKey, Role, TrustBundle};
 use ipnet::IpNet;
 
-use crate::{Cipher, OVERHEAD, wire};
+use crate::{Cipher, Defence, OVERHEAD, defence::MAX_COPIES, wire};
 
 pub(crate) const KEY_LIFETIMES: RangeInclusive<Duration> =
     Duration::from_secs(1)..=Duration::from_secs(3600);
@@ -32,6 +32,12 @@ pub struct Config {
     /// The LAN's own networks. A router may send only from outside them, and with none listed
     /// it has no more rights than a host.
     pub networks: Vec<IpNet>,
+    /// What to do about a flood of handshakes. Default: both defences.
+    pub defence: Defence,
+    /// Whether to solve square roots, where they fit a frame, and not hashes. Default: yes.
+    pub square_root_puzzles: bool,
+    /// How many copies of a solution to demand: 1 to 8. Default: 1.
+    pub puzzle_copies: u8,
 }
 
 impl Default for Config {
@@ -45,6 +51,9 @@ impl Default for Config {
             idle_timeout: Duration::from_secs(30 * 60),
             max_peers: 16_384,
             networks: Vec::new(),
+            defence: Defence::Auto,
+            square_root_puzzles: true,
+            puzzle_copies: 1,
         }
     }
 }
@@ -62,6 +71,7 @@ impl Config {
         )?;
         in_range(IDLE_TIMEOUTS.contains(&self.idle_timeout), "idle_timeout", "1s to 7d")?;
         in_range((1..=1 << 20).contains(&self.max_peers), "max_peers", "1 to 1048576")?;
+        in_range((1..=MAX_COPIES).contains(&self.puzzle_copies), "puzzle_copies", "1 to 8")?;
         if self.cipher.secrecy_bits() < self.min_cipher.secrecy_bits() {
             return Err(ConfigError::CipherBelowMinimum(self.cipher, self.min_cipher));
         }

@@ -79,6 +79,18 @@ drop_reasons! {
     QueueFull = "queue_full",
     /// Too many handshakes are under way.
     Busy = "busy",
+    /// A broadcast handshake is not padded to a full frame.
+    ShortHandshake = "short_handshake",
+    /// Under a flood, the arbiter picked another handshake, or another copy of this one.
+    Outvoted = "outvoted",
+    /// Under a flood, a handshake came without a puzzle's solution.
+    PuzzleRequired = "puzzle_required",
+    /// A puzzle's solution is wrong or too easy.
+    BadSolution = "bad_solution",
+    /// A solution has not come as often as we demand.
+    TooFewCopies = "too_few_copies",
+    /// A beacon, or a message of a beacon server, is forged, out of date or cannot be checked.
+    BadBeacon = "bad_beacon",
     /// The table of peers is full.
     TooManyPeers = "too_many_peers",
 }

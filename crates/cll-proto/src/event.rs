@@ -26,6 +26,10 @@ pub enum Event {
         /// Why it ended.
         reason: CloseReason,
     },
+    /// A flood of handshakes for this host began.
+    AttackBegan,
+    /// It has been over for a second.
+    AttackEnded,
     /// A handshake was refused. Anyone can cause this, so limit how often it is logged.
     #[non_exhaustive]
     Refused {
@@ -56,6 +60,10 @@ impl fmt::Display for Event {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Established { name, mac } => write!(f, "connected to {name} ({mac})"),
+            Self::AttackBegan => {
+                f.write_str("under a flood of handshakes; `clld status` shows the defence")
+            }
+            Self::AttackEnded => f.write_str("the flood of handshakes has ended"),
             Self::Closed { name, mac, reason } => {
                 let why = match reason {
                     CloseReason::Idle => "no traffic",

@@ -12,6 +12,7 @@ use crate::{
     Credentials, DropReason,
     attempt::Request,
     config::KEY_LIFETIMES,
+    defence::Solve,
     inspect,
     keys::FrameKey,
     schedule::{self, KeyShare, Side},
@@ -21,7 +22,7 @@ use crate::{
     },
 };
 
-/// Work that takes up to a few milliseconds. Run it on any thread, and give the result to
+/// Work that takes a while. Run it on any thread, and give the result to
 /// [`Endpoint::handle_outcome`](crate::Endpoint::handle_outcome).
 #[must_use]
 pub struct Job {
@@ -49,6 +50,8 @@ pub(crate) struct Received {
 
 pub(crate) enum Task {
     Precompute(Vec<KeyShare>),
+    Solve(Solve),
+    CheckBeacon(cll_beacon::Check),
     Ask { target: Target, timestamp: u64, terms: Terms, share: KeyShare },
     Answer { request: Received, timestamp: u64, channel: Channel, terms: Terms, share: KeyShare },
     Finish { reply: Received, target: Target, request: Hash, terms: Terms, share: KeyShare },
@@ -56,6 +59,11 @@ pub(crate) enum Task {
 
 pub(crate) enum Done {
     Precomputed(Vec<KeyShare>),
+    Solved {
+        message: Vec<u8>,
+        solved: Option<Vec<u8>>,
+    },
+    CheckedBeacon(cll_beacon::Checked),
     Asked {
         target: Target,
         request: Request,
@@ -93,6 +101,11 @@ pub(crate) struct Refusal {
 }
 
 impl Job {
+    /// Whether it is a puzzle, which can take up to a second.
+    pub fn is_slow(&self) -> bool {
+        matches!(self.task, Task::Solve(_))
+    }
+
     /// Does the work.
     pub fn run(self) -> Outcome {
         Outcome(Box::new(self.task.run(&self.credentials).unwrap_or_else(Done::Refused)))
@@ -110,6 +123,10 @@ impl Task {
                 shares.iter_mut().for_each(|share| _ = share.public());
                 Ok(Done::Precomputed(shares))
             }
+            Self::Solve(solve) => {
+                Ok(Done::Solved { solved: solve.run(own.mac), message: solve.message })
+            }
+            Self::CheckBeacon(check) => Ok(Done::CheckedBeacon(check.run())),
             Self::Ask { target, timestamp, terms, mut share } => {
                 let terms = Terms { key_share: share.public(), ..terms };
                 let (message, hash) = sign(own, Opening::Request { target, timestamp }, terms)?;

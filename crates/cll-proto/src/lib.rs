@@ -28,7 +28,7 @@
 //! // The request, the reply, and then the frame.
 //! let mut received = Vec::new();
 //! for (from, to) in [(0, 1), (1, 0), (0, 1)] {
-//!     while let Some(job) = hosts[from].poll_job() {
+//!     while let Some(job) = hosts[from].poll_job(now) {
 //!         hosts[from].handle_outcome(now, job.run());
 //!     }
 //!     while let Some(mut wire) = hosts[from].poll_transmit() {
@@ -44,6 +44,7 @@
 mod attempt;
 mod cipher;
 mod config;
+mod defence;
 mod drops;
 mod endpoint;
 mod event;
@@ -62,6 +63,7 @@ mod wire;
 pub use cipher::Cipher;
 pub use cll_pki as pki;
 pub use config::{Config, ConfigError, Credentials};
+pub use defence::{Defence, DefenceStatus};
 pub use drops::{DropReason, Drops};
 pub use endpoint::Endpoint;
 pub use event::{CloseReason, Event};

@@ -42,6 +42,8 @@ pub(crate) struct Peer {
     pub(crate) confirm: Retry,
     /// The timestamp of the last request that we answered.
     pub(crate) last_request: Option<u64>,
+    /// Limits the verifications that it can ask for inside the association.
+    pub(crate) renewals: RateLimit,
     pub(crate) last_handshake_at: Duration,
     pub(crate) last_traffic_at: Duration,
     pub(crate) handshakes: u64,
@@ -58,6 +60,7 @@ impl Peer {
             offer: None,
             confirm: Retry::starting(now),
             last_request: None,
+            renewals: RateLimit::new(Duration::from_millis(20), 8),
             last_handshake_at: now,
             last_traffic_at: now,
             handshakes: 0,

@@ -15,7 +15,11 @@ impl RateLimit {
     }
 
     pub(crate) fn allows(&mut self, now: Duration) -> bool {
-        let paid_at = self.paid_at.max(now) + self.interval;
+        self.allows_many(now, 1)
+    }
+
+    pub(crate) fn allows_many(&mut self, now: Duration, events: u32) -> bool {
+        let paid_at = self.paid_at.max(now) + self.interval * events;
         let allowed = paid_at <= now + self.interval * self.burst;
         if allowed {
             self.paid_at = paid_at;

@@ -63,3 +63,9 @@ impl Retry {
         true
     }
 }
+
+impl From<Now> for cll_beacon::Now {
+    fn from(now: Now) -> Self {
+        Self::new(now.monotonic, now.wall)
+    }
+}

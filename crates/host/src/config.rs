@@ -2,7 +2,7 @@
 
 use std::{fmt::Display, path::Path, str::FromStr};
 
-use cll_proto::Cipher;
+use cll_proto::{Cipher, Defence};
 use serde::{Deserialize, Deserializer, de};
 
 use crate::{
@@ -18,6 +18,7 @@ pub(crate) struct Config {
     pub(crate) interface: Option<String>,
     pub(crate) tap: String,
     pub(crate) offload: bool,
+    pub(crate) cpu_percent: u8,
     pub(crate) protocol: cll_proto::Config,
 }
 
@@ -36,6 +37,17 @@ struct Keys {
     rekey_after_frames: Option<u32>,
     idle_timeout: Option<Parsed<humantime::Duration>>,
     max_peers: Option<usize>,
+    defence: Option<Parsed<Defence>>,
+    cpu_percent: Option<u8>,
+    puzzle: Option<Puzzle>,
+    puzzle_copies: Option<u8>,
+}
+
+#[derive(Deserialize, PartialEq)]
+#[serde(rename_all = "kebab-case")]
+enum Puzzle {
+    SquareRoot,
+    Hash,
 }
 
 /// Read first, so that a newer file is refused for its version and not for a key that it added.
@@ -69,8 +81,15 @@ impl Config {
             keys.rekey_after_frames.unwrap_or(protocol.rekey_after_frames);
         protocol.idle_timeout = keys.idle_timeout.map_or(protocol.idle_timeout, |time| *time.0);
         protocol.max_peers = keys.max_peers.unwrap_or(protocol.max_peers);
+        protocol.defence = keys.defence.map_or(protocol.defence, |defence| defence.0);
+        protocol.square_root_puzzles = keys.puzzle != Some(Puzzle::Hash);
+        protocol.puzzle_copies = keys.puzzle_copies.unwrap_or(protocol.puzzle_copies);
+        let cpu_percent @ 1..=100 = keys.cpu_percent.unwrap_or(25) else {
+            fail!("cpu_percent is out of range; use 1 to 100");
+        };
         Ok(Self {
             addresses,
+            cpu_percent,
             interface: keys.interface.map(|name| name.0.0),
             tap: keys.tap.map_or_else(|| "cll0".to_owned(), |name| name.0.0),
             offload: keys.offload.unwrap_or(true),
@@ -100,6 +119,10 @@ addresses = [{}]
 #rekey_after_frames = 67108864
 #idle_timeout = "30m"
 #max_peers = 16384
+#defence = "auto"
+#cpu_percent = 25
+#puzzle = "square-root"
+#puzzle_copies = 1
 "#,
             quoted.join(", ")
         )
@@ -161,6 +184,7 @@ mod tests {
         assert_eq!(spelled.interface.as_deref(), Some("eth0"));
         assert_eq!(spelled.protocol, defaults.protocol);
         assert_eq!((spelled.tap, spelled.offload), (defaults.tap, defaults.offload));
+        assert_eq!(spelled.cpu_percent, defaults.cpu_percent);
     }
 
     #[test]

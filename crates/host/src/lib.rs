@@ -21,5 +21,5 @@ pub use control::status;
 pub use daemon::{Daemon, Stopper};
 pub use error::Error;
 pub use paths::Paths;
-pub use status::{Peer, Status};
+pub use status::{Flood, Peer, Status};
 pub use takeover::{Down, down};

@@ -1,6 +1,6 @@
-use std::{collections::BTreeMap, net::IpAddr};
+use std::{collections::BTreeMap, net::IpAddr, time::Duration};
 
-use cll_proto::{PeerState, PeerStatus};
+use cll_proto::{DefenceStatus, PeerState, PeerStatus};
 use serde::{Deserialize, Serialize};
 
 /// What a daemon says about itself. It serializes as `clld status --json` prints it.
@@ -25,6 +25,8 @@ pub struct Status {
     pub offload: bool,
     /// Its peers, by name.
     pub peers: Vec<Peer>,
+    /// Whether it is flooded, and what it has done about floods.
+    pub flood: Flood,
     /// How many frames were dropped, for each reason.
     pub drops: BTreeMap<String, u64>,
 }
@@ -73,6 +75,46 @@ impl Peer {
             handshakes: peer.handshakes,
             rx_bytes: peer.rx_bytes,
             tx_bytes: peer.tx_bytes,
+        }
+    }
+}
+
+/// The defence against floods of handshakes, in a [`Status`].
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Flood {
+    /// The `defence` of the config.
+    pub defence: String,
+    /// A flood is aimed at this host.
+    pub attacked: bool,
+    /// There is one on the LAN, whoever it is aimed at.
+    pub overheard: bool,
+    /// The index of the current beacon, if there is one.
+    pub beacon: Option<u32>,
+    /// The CPU time of all public-key work and puzzles.
+    pub cpu_seconds: f64,
+    /// What was done: `arbitrated`, `bursts`, `copies_sent`, `alerts_sent`, `puzzles_solved` and
+    /// `puzzles_accepted`.
+    pub counts: BTreeMap<String, u64>,
+}
+
+impl Flood {
+    pub(crate) fn new(defence: &str, status: &DefenceStatus, cpu: Duration) -> Self {
+        let counts = [
+            ("arbitrated", status.arbitrated),
+            ("bursts", status.bursts),
+            ("copies_sent", status.copies_sent),
+            ("alerts_sent", status.alerts_sent),
+            ("puzzles_solved", status.puzzles_solved),
+            ("puzzles_accepted", status.puzzles_accepted),
+        ];
+        Self {
+            defence: defence.to_owned(),
+            attacked: status.is_attacked,
+            overheard: status.is_lan_flooded,
+            beacon: status.beacon,
+            cpu_seconds: cpu.as_secs_f64(),
+            counts: counts.map(|(name, count)| (name.to_owned(), count)).into(),
         }
     }
 }

@@ -4,6 +4,7 @@
 #![forbid(unsafe_code)]
 
 pub mod beacon;
+pub mod flood;
 pub mod lan;
 pub mod packets;
 pub mod sim;

@@ -16,7 +16,7 @@ pub mod sandbox;
 mod tap;
 mod wait;
 
-pub use clock::since_boot;
+pub use clock::{since_boot, thread_cpu_time};
 pub use error::Error;
 pub use netlink::{Guard, Link, Netlink, Settings};
 pub use packet_socket::PacketSocket;

@@ -3,6 +3,7 @@
 mod attacks;
 mod crash;
 mod demo;
+mod floods;
 mod refusals;
 mod takeover;
 mod traffic;

@@ -22,7 +22,7 @@ fn a_wrong_file_changes_nothing() {
     ));
     for (mistake, expected) in [
         ("rm clld.toml", &["bad/clld.toml", "No such file"][..]),
-        ("echo 'ofload = true' >> clld.toml", &["bad/clld.toml", "line 18", "ofload"]),
+        ("echo 'ofload = true' >> clld.toml", &["bad/clld.toml", "line 22", "ofload"]),
         ("echo 'rekey_after = \"2d\"' >> clld.toml", &["bad/clld.toml", "rekey_after", "1s to 1h"]),
         (
             "echo 'cipher = \"auth-only\"' >> clld.toml",

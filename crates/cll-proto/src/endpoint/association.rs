@@ -61,6 +61,7 @@ impl Endpoint {
         peer.install(now.monotonic, keys);
         let certificate = Arc::clone(&peer.certificate);
 
+        self.insistence.forget(|target| inspect::is_target(&certificate, target));
         let targets = self.attempts.keys().copied();
         let reached: Vec<Target> =
             targets.filter(|&target| inspect::is_target(&certificate, target)).collect();

@@ -6,13 +6,24 @@ use super::Endpoint;
 use crate::{
     CloseReason, DropReason, ETHERTYPE, Now,
     inspect::{Claims, Discovery},
-    job::Channel,
     wire::{
         ETHERNET_LEN, Ethernet, Kind, Message,
         handshake::{Handshake, Opening, Target},
         sealed,
+        solved::Solved,
     },
 };
+
+/// How a handshake came to us.
+#[derive(Debug, Clone, Copy)]
+pub(super) enum Entry<'a> {
+    Broadcast,
+    /// Inside this message, which has a puzzle's solution.
+    Solved(Message<'a>),
+    /// It was broadcast, and a defence has now picked it.
+    Admitted,
+    Sealed,
+}
 
 impl Endpoint {
     /// Takes an Ethernet frame from the wire, and returns the plain frame for the host if it
@@ -34,16 +45,31 @@ impl Endpoint {
         if source == self.credentials.mac || !source.is_unicast() {
             return Err(DropReason::SpoofedMac);
         }
+        if cll_beacon::is_beacon_message(payload) {
+            return self.receive_beacon_message(now, payload).map(|()| None);
+        }
         let message = Message::parse(payload)?;
         match message.kind {
             Kind::Sealed if destination == self.credentials.mac => {
                 let (header, len) = (sealed::Header::parse(message)?, message.bytes.len());
                 self.receive_sealed(now, source, header, &mut frame[..ETHERNET_LEN + len])
             }
-            Kind::Request | Kind::Reply if destination == Mac::BROADCAST => {
-                self.receive_handshake(now, source, message, Channel::Broadcast).map(|()| None)
+            Kind::Request | Kind::Reply | Kind::Solved if destination == Mac::BROADCAST => {
+                if payload.len() < self.padded_len() {
+                    return Err(DropReason::ShortHandshake);
+                }
+                self.insistence
+                    .overhear(now.monotonic, &frame[6..ETHERNET_LEN + message.bytes.len()]);
+                let (handshake, entry) = match message.kind {
+                    Kind::Solved => {
+                        (Message::parse(Solved::parse(message)?.handshake)?, Entry::Solved(message))
+                    }
+                    _ => (message, Entry::Broadcast),
+                };
+                self.receive_handshake(now, source, handshake, entry).map(|()| None)
             }
-            Kind::Sealed | Kind::Request | Kind::Reply => Err(DropReason::NotForUs),
+            Kind::Alert => self.receive_alert(now, message).map(|()| None),
+            Kind::Sealed | Kind::Request | Kind::Reply | Kind::Solved => Err(DropReason::NotForUs),
             Kind::Confirm | Kind::Acknowledge | Kind::Close => Err(DropReason::Malformed),
         }
     }
@@ -91,9 +117,9 @@ impl Endpoint {
     ) -> Result<(), DropReason> {
         match message.kind {
             Kind::Request | Kind::Reply => {
-                return self.receive_handshake(now, source, message, Channel::Sealed);
+                return self.receive_handshake(now, source, message, Entry::Sealed);
             }
-            Kind::Sealed => return Err(DropReason::Malformed),
+            Kind::Sealed | Kind::Alert | Kind::Solved => return Err(DropReason::Malformed),
             Kind::Confirm => _ = self.send_control(now, source, &Kind::Acknowledge.header(0)),
             Kind::Acknowledge => {} // opening it has confirmed the keys
             Kind::Close => {
@@ -107,22 +133,41 @@ impl Endpoint {
         Ok(())
     }
 
-    fn receive_handshake(
+    pub(super) fn receive_handshake(
         &mut self,
         now: Now,
         source: Mac,
         message: Message<'_>,
-        channel: Channel,
+        entry: Entry<'_>,
     ) -> Result<(), DropReason> {
         match Handshake::parse(message)?.0.opening {
             Opening::Request { target, timestamp } => {
-                self.receive_request(now, source, target, timestamp, message.bytes, channel)
+                self.receive_request(now, source, target, timestamp, message.bytes, entry)
             }
             Opening::Reply { initiator, .. } if initiator != self.credentials.mac => {
                 Err(DropReason::NotForUs)
             }
             Opening::Reply { request, .. } => {
-                self.receive_reply(now, source, request, message.bytes)
+                self.receive_reply(now, source, request, message.bytes, entry)
+            }
+        }
+    }
+
+    /// The last step before public-key work. False if a defence has taken the handshake for now.
+    pub(super) fn may_verify(
+        &mut self,
+        now: Now,
+        source: Mac,
+        message: &[u8],
+        entry: Entry<'_>,
+    ) -> Result<bool, DropReason> {
+        match entry {
+            Entry::Broadcast => self.screen(now, source, message),
+            Entry::Solved(solved) => self.take_payment(now, source, solved).map(|()| false),
+            Entry::Admitted => Ok(true),
+            Entry::Sealed => {
+                let peer = self.peers.get_mut(&source).ok_or(DropReason::UnknownKeys)?;
+                peer.renewals.allows(now.monotonic).then_some(true).ok_or(DropReason::Busy)
             }
         }
     }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use cll_pki::Mac;
 
-use super::Endpoint;
+use super::{Endpoint, inbound::Entry};
 use crate::{
     DropReason, Now,
     attempt::{Attempt, Purpose, Request, Stage},
@@ -133,6 +133,7 @@ impl Endpoint {
         source: Mac,
         hash: Hash,
         message: &[u8],
+        entry: Entry<'_>,
     ) -> Result<(), DropReason> {
         let mut open = self
             .attempts
@@ -143,8 +144,11 @@ impl Endpoint {
         if matches!(target, Target::Mac(mac) if mac != source) {
             return Err(DropReason::SpoofedMac);
         }
-        let reply = Received { source, message: message.to_vec(), at: now.wall };
         let (terms, share) = (request.terms, request.share.clone());
+        if !self.may_verify(now, source, message, entry)? {
+            return Ok(());
+        }
+        let reply = Received { source, message: message.to_vec(), at: now.wall };
         self.work.push(Task::Finish { reply, target, request: hash, terms, share })
     }
 
@@ -172,6 +176,7 @@ impl Endpoint {
 
     /// Returns the frames that waited.
     pub(super) fn end_attempt(&mut self, target: Target) -> Vec<Vec<u8>> {
+        self.insistence.forget(|open| open == target);
         let queue = self.attempts.remove(&target).map(|attempt| attempt.queue).unwrap_or_default();
         self.queued_bytes -= queue.iter().map(Vec::len).sum::<usize>();
         queue

@@ -1,6 +1,7 @@
 //! The state machine of one host. Each file adds one side of it.
 
 mod association;
+mod flood;
 mod inbound;
 mod initiator;
 mod outbound;
@@ -21,8 +22,13 @@ use ring::rand::{SecureRandom, SystemRandom};
 
 use self::work::Work;
 use crate::{
-    Config, ConfigError, Credentials, Drops, Event, Now, PeerStatus, attempt::Attempt, peer::Peer,
-    rate::RateLimit, time::Alarm, wire::handshake::Target,
+    Config, ConfigError, Credentials, DefenceStatus, Drops, Event, Now, PeerStatus,
+    attempt::Attempt,
+    defence::{Admission, Insistence},
+    peer::Peer,
+    rate::RateLimit,
+    time::Alarm,
+    wire::handshake::Target,
 };
 
 const MAX_EVENTS: usize = 256;
@@ -30,7 +36,7 @@ const MAX_EVENTS: usize = 256;
 /// One host's end of a protected LAN.
 ///
 /// After each `handle_*` call, or batch of them, drain [`poll_transmit`](Self::poll_transmit),
-/// [`poll_job`](Self::poll_job) and [`poll_event`](Self::poll_event), and set a timer for
+/// [`poll_flood`](Self::poll_flood), [`poll_job`](Self::poll_job) and [`poll_event`](Self::poll_event), and set a timer for
 /// [`poll_timeout`](Self::poll_timeout). Frames of an established association are sealed and
 /// opened in the caller's buffer, with no allocation.
 pub struct Endpoint {
@@ -45,8 +51,18 @@ pub struct Endpoint {
     recoveries: RateLimit,
     last_timestamp: u64,
     work: Work,
+    admission: Admission,
+    insistence: Insistence,
+    /// `None` if the defence has no use for beacons.
+    beacons: Option<cll_beacon::Verifier>,
+    alerts: RateLimit,
+    /// Which of the defences' queues was served last.
+    turn: u8,
+    defence: DefenceStatus,
     attempt_alarm: Alarm,
     peer_alarm: Alarm,
+    /// Set while an attack has been reported and its end has not.
+    attack_alarm: Alarm,
     transmits: VecDeque<Vec<u8>>,
     events: VecDeque<Event>,
     drops: Drops,
@@ -71,7 +87,14 @@ impl Endpoint {
         fill: impl FnMut(&mut [u8]) + Send + 'static,
     ) -> Result<Self, ConfigError> {
         config.check(&credentials)?;
+        let follow = || cll_beacon::Verifier::new(credentials.trust.clone(), Default::default());
         Ok(Self {
+            admission: Admission::new(config.puzzle_copies),
+            insistence: Insistence::new(),
+            beacons: config.defence.uses_beacons().then(follow),
+            alerts: RateLimit::new(Duration::from_millis(10), 1),
+            turn: 0,
+            defence: DefenceStatus::default(),
             config,
             credentials: Arc::new(credentials),
             peers: HashMap::default(),
@@ -82,6 +105,7 @@ impl Endpoint {
             work: Work::new(Box::new(fill)),
             attempt_alarm: Alarm::default(),
             peer_alarm: Alarm::default(),
+            attack_alarm: Alarm::default(),
             transmits: VecDeque::new(),
             events: VecDeque::new(),
             drops: Drops::new(),

@@ -6,11 +6,12 @@ use cll_pki::Mac;
 
 use super::Endpoint;
 use crate::{
-    DropReason, ETHERTYPE, HEADROOM, Now, OVERHEAD,
+    Defence, DropReason, ETHERTYPE, HEADROOM, Now, OVERHEAD,
+    attempt::Purpose,
     inspect::{self, Claims, Discovery},
     job::Channel,
     wire::{
-        ETHERNET_LEN, Ethernet,
+        ETHERNET_LEN, Ethernet, Kind,
         handshake::{PADDED_LEN, Target},
     },
 };
@@ -51,6 +52,12 @@ impl Endpoint {
         }
         if !destination.is_unicast() {
             return Err(DropReason::UnprotectedBroadcast);
+        }
+        let is_connected =
+            || self.peers.get(&destination).is_some_and(|peer| peer.can_seal(now.monotonic));
+        if claims.discovery.is_some() && is_connected() {
+            self.send_traffic(now, destination, plain);
+            return Ok(false);
         }
         if self.seal_traffic(now, destination, &claims, frame)? {
             return Ok(true);
@@ -110,10 +117,11 @@ impl Endpoint {
     pub(super) fn send_traffic(&mut self, now: Now, mac: Mac, plain: &[u8]) {
         let mut frame = with_room(plain);
         frame[HEADROOM..][..6].copy_from_slice(&mac.0);
-        match Claims::read(plain)
-            .and_then(|claims| self.seal_traffic(now, mac, &claims, &mut frame))
-        {
-            Ok(true) => self.transmit(frame),
+        let claims = Claims::read(plain);
+        let is_discovery = claims.is_ok_and(|claims| claims.discovery.is_some());
+        let copies = if is_discovery { self.redundancy(now) } else { 1 };
+        match claims.and_then(|claims| self.seal_traffic(now, mac, &claims, &mut frame)) {
+            Ok(true) => self.transmit(frame, copies),
             Ok(false) => self.drops.add(DropReason::UnknownKeys, 1),
             Err(reason) => self.drops.add(reason, 1),
         }
@@ -127,7 +135,9 @@ impl Endpoint {
             Ethernet { destination: mac, source: self.credentials.mac, ethertype: ETHERTYPE };
         let mut frame = with_room(&header.frame(message));
         keys.sealer.seal(&mut frame);
-        self.transmit(frame);
+        let is_signal =
+            [Kind::Confirm, Kind::Acknowledge].iter().any(|kind| kind.header(0) == message);
+        self.transmit(frame, if is_signal { self.redundancy(now) } else { 1 });
         true
     }
 
@@ -144,18 +154,42 @@ impl Endpoint {
             return;
         }
         // Broadcast, so that nobody can divert it by taking the addressee's place in the switch.
-        let source = self.credentials.mac;
-        let mut frame =
-            Ethernet { destination: Mac::BROADCAST, source, ethertype: ETHERTYPE }.frame(message);
-        frame.resize(ETHERNET_LEN + PADDED_LEN.min(self.config.link_mtu.into()), 0);
-        self.transmit(frame);
+        self.transmit(self.padded_broadcast(message), 1);
+        // A forged frame can begin a recovery, and must not be able to begin a flood.
+        let is_recovery = self.attempts.get(&target).is_some_and(|attempt| {
+            attempt.purpose == Purpose::Recover
+                && attempt.request().is_some_and(|request| request.message == message)
+        });
+        if self.config.defence != Defence::Off && !is_recovery {
+            let is_known = match target {
+                Target::Mac(mac) => self.peers.get(&mac).is_some_and(|peer| peer.handshakes > 0),
+                Target::Address(_) => {
+                    self.peers.values().any(|peer| inspect::is_target(&peer.certificate, target))
+                }
+            };
+            self.insistence.record(now.monotonic, target, message, is_known);
+        }
     }
 
-    fn transmit(&mut self, frame: Vec<u8>) {
-        if self.transmits.len() < MAX_TRANSMITS {
-            self.transmits.push_back(frame);
-        } else {
-            self.drops.add(DropReason::QueueFull, 1);
+    pub(super) fn broadcast(&self, message: &[u8]) -> Vec<u8> {
+        let source = self.credentials.mac;
+        Ethernet { destination: Mac::BROADCAST, source, ethertype: ETHERTYPE }.frame(message)
+    }
+
+    pub(super) fn padded_len(&self) -> usize {
+        PADDED_LEN.min(self.config.link_mtu.into())
+    }
+
+    pub(super) fn padded_broadcast(&self, message: &[u8]) -> Vec<u8> {
+        let mut frame = self.broadcast(message);
+        frame.resize(ETHERNET_LEN + self.padded_len(), 0);
+        frame
+    }
+
+    pub(super) fn transmit(&mut self, frame: Vec<u8>, copies: usize) {
+        match copies.min(MAX_TRANSMITS - self.transmits.len()) {
+            0 => self.drops.add(DropReason::QueueFull, 1),
+            copies => self.transmits.extend(std::iter::repeat_n(frame, copies)),
         }
     }
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use cll_pki::Mac;
 
-use super::Endpoint;
+use super::{Endpoint, inbound::Entry};
 use crate::{
     DropReason, Now,
     attempt::Stage,
@@ -23,8 +23,10 @@ impl Endpoint {
         target: Target,
         timestamp: u64,
         message: &[u8],
-        channel: Channel,
+        entry: Entry<'_>,
     ) -> Result<(), DropReason> {
+        let channel =
+            if matches!(entry, Entry::Sealed) { Channel::Sealed } else { Channel::Broadcast };
         if !inspect::is_target(&self.credentials.certificate, target) {
             return Err(DropReason::NotForUs);
         }
@@ -42,6 +44,9 @@ impl Endpoint {
             return Ok(());
         }
         self.check_new_request(now, source, timestamp)?;
+        if !self.may_verify(now, source, message, entry)? {
+            return Ok(());
+        }
         let request = Received { source, message: message.to_vec(), at: now.wall };
         let (terms, share) = self.work.fresh_terms(&self.config);
         self.work.push(Task::Answer { request, timestamp, channel, terms, share })

@@ -25,11 +25,13 @@ const PEER_TICK: Duration = Duration::from_millis(20);
 impl Endpoint {
     /// The monotonic time at which [`handle_timeout`](Self::handle_timeout) is next needed.
     pub fn poll_timeout(&self) -> Option<Duration> {
-        self.attempt_alarm.0.into_iter().chain(self.peer_alarm.0).min()
+        let alarms = [self.attempt_alarm, self.peer_alarm, self.attack_alarm].map(|alarm| alarm.0);
+        alarms.into_iter().flatten().chain(self.admission.deadline()).min()
     }
 
     /// Repeats, renews and expires whatever is due. Calling it early costs next to nothing.
     pub fn handle_timeout(&mut self, now: Now) {
+        self.advance_defences(now);
         if self.peer_alarm.take_due(now.monotonic) {
             let mut due = Vec::new();
             for (&mac, peer) in &self.peers {

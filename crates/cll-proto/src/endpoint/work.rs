@@ -54,11 +54,13 @@ impl Work {
         Ok(())
     }
 
-    fn pop(&mut self) -> Option<Task> {
-        if let Some(task) = self.tasks.pop_front() {
-            self.verifications -= usize::from(task.verifies());
-            return Some(task);
-        }
+    pub(super) fn pop(&mut self) -> Option<Task> {
+        let task = self.tasks.pop_front()?;
+        self.verifications -= usize::from(task.verifies());
+        Some(task)
+    }
+
+    fn refill(&mut self) -> Option<Task> {
         if self.is_precomputing || self.shares.len() >= SHARE_BATCH / 2 {
             return None;
         }
@@ -88,8 +90,16 @@ impl Work {
 impl Endpoint {
     /// The next piece of public-key work. Call it only when there is room to run one: the
     /// endpoint's own queue is bounded.
-    pub fn poll_job(&mut self) -> Option<Job> {
-        Some(Job { task: self.work.pop()?, credentials: Arc::clone(&self.credentials) })
+    pub fn poll_job(&mut self, now: Now) -> Option<Job> {
+        let task = (self.work.pop())
+            .or_else(|| self.next_solve(now))
+            .or_else(|| self.next_admitted(now))
+            .or_else(|| {
+                // Under a flood, forgeries would use up the shares and the budget with them.
+                let is_calm = !self.admission.is_attacked(now.monotonic);
+                is_calm.then(|| self.work.refill()).flatten()
+            })?;
+        Some(Job { task, credentials: Arc::clone(&self.credentials) })
     }
 
     /// Takes the result of one of this endpoint's jobs.
@@ -100,6 +110,11 @@ impl Endpoint {
                 self.work.is_precomputing = false;
                 Ok(())
             }
+            Done::Solved { message, solved } => {
+                self.send_solution(now, &message, solved);
+                Ok(())
+            }
+            Done::CheckedBeacon(checked) => self.take_checked(checked),
             Done::Asked { target, request } => {
                 self.send_first_request(now, target, request);
                 Ok(())

@@ -15,7 +15,9 @@ fn parse(frame: &[u8]) -> Handshake<'_> {
 
 fn signed(handshake: Handshake<'_>, source: Mac, signer: &Credentials) -> Vec<u8> {
     let header = Ethernet { destination: Mac::BROADCAST, source, ethertype: ETHERTYPE };
-    header.frame(&handshake.sign(source, &signer.key).unwrap())
+    let mut frame = header.frame(&handshake.sign(source, &signer.key).unwrap());
+    frame.resize(1514, 0);
+    frame
 }
 
 fn verdict(endpoint: &mut Endpoint, frame: &[u8]) -> Option<DropReason> {
@@ -88,7 +90,8 @@ fn only_the_holder_of_the_address_can_answer() {
 
 #[test]
 fn a_reply_that_is_verified_twice_installs_its_keys_once() {
-    let (mut alice, mut bob) = (endpoint(1, Config::default()), endpoint(2, Config::default()));
+    let undefended = Config { defence: crate::Defence::Off, ..Config::default() };
+    let (mut alice, mut bob) = (endpoint(1, undefended), endpoint(2, Config::default()));
     let reply = deliver(&mut bob, &send(&mut alice, &arp_request())[0]).remove(0);
     let _ = alice.handle_inbound(now(), &mut reply.clone());
     let sent = deliver(&mut alice, &reply);

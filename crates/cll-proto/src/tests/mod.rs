@@ -46,7 +46,7 @@ fn endpoint(n: u8, config: Config) -> Endpoint {
 
 /// Runs the endpoint's jobs, and returns what it then sends.
 fn drain(endpoint: &mut Endpoint) -> Vec<Vec<u8>> {
-    while let Some(job) = endpoint.poll_job() {
+    while let Some(job) = endpoint.poll_job(now()) {
         endpoint.handle_outcome(now(), job.run());
     }
     std::iter::from_fn(|| endpoint.poll_transmit()).collect()

@@ -56,7 +56,8 @@ pub(crate) struct Handshake<'a> {
 impl<'a> Handshake<'a> {
     /// Returns the message's fields and its signature.
     pub(crate) fn parse(message: Message<'a>) -> Result<(Self, &'a [u8]), DropReason> {
-        if message.bytes.len() > PADDED_LEN {
+        if message.bytes.len() > PADDED_LEN || !matches!(message.kind, Kind::Request | Kind::Reply)
+        {
             return Err(DropReason::Malformed);
         }
         let mut body = message.body();

@@ -3,6 +3,7 @@
 pub(crate) mod handshake;
 mod reader;
 pub(crate) mod sealed;
+pub(crate) mod solved;
 
 use cll_pki::Mac;
 
@@ -52,6 +53,9 @@ pub(crate) enum Kind {
     Confirm = 4,
     Acknowledge = 5,
     Close = 6,
+    /// Says that its sender is flooded, and takes puzzles.
+    Alert = 7,
+    Solved = 8,
 }
 
 impl Kind {
@@ -78,6 +82,8 @@ impl<'a> Message<'a> {
             [VERSION, 4] => Kind::Confirm,
             [VERSION, 5] => Kind::Acknowledge,
             [VERSION, 6] => Kind::Close,
+            [VERSION, 7] => Kind::Alert,
+            [VERSION, 8] => Kind::Solved,
             _ => return Err(DropReason::Unsupported),
         };
         let body = reader.counted()?;
@@ -87,7 +93,7 @@ impl<'a> Message<'a> {
         Ok(Self { kind, bytes: &payload[..HEADER_LEN + body.len()] })
     }
 
-    fn body(self) -> Reader<'a> {
+    pub(crate) fn body(self) -> Reader<'a> {
         Reader(&self.bytes[HEADER_LEN..])
     }
 }

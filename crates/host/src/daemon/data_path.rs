@@ -94,6 +94,16 @@ impl DataPath {
             let Some((len, first)) = next else { break };
             sent += self.seal_segments(endpoint, now, len, first);
         }
+        // A burst of counter-flooding takes turns with the host's own frames.
+        for _ in 0..SEND_BATCH {
+            let Some(copy) =
+                self.ring.sender.has_room().then(|| endpoint.poll_flood(now)).flatten()
+            else {
+                break;
+            };
+            self.push(&copy);
+            sent += 1;
+        }
         Ok(sent + self.send_queued(endpoint)?)
     }
 
@@ -103,14 +113,18 @@ impl DataPath {
         while self.ring.sender.has_room()
             && let Some(frame) = endpoint.poll_transmit()
         {
-            self.ring.sender.push(|slot| {
-                slot.get_mut(..frame.len())?.copy_from_slice(&frame);
-                Some(frame.len())
-            });
+            self.push(&frame);
             sent += 1;
         }
         self.ring.sender.flush()?;
         Ok(sent)
+    }
+
+    fn push(&mut self, frame: &[u8]) {
+        self.ring.sender.push(|slot| {
+            slot.get_mut(..frame.len())?.copy_from_slice(frame);
+            Some(frame.len())
+        });
     }
 
     fn read_tap(&mut self) -> Result<Option<usize>, Error> {

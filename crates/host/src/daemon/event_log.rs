@@ -49,7 +49,7 @@ impl EventLog {
 
 fn write_line((event, verdict): (Event, Verdict)) {
     match event {
-        Event::Refused { .. } => warn!("{event}"),
+        Event::Refused { .. } | Event::AttackBegan => warn!("{event}"),
         _ => info!("{event}"),
     }
     if verdict == Verdict::WriteLast {

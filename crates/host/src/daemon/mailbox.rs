@@ -1,6 +1,9 @@
 //! How other threads reach the one that owns the endpoint.
 
-use std::sync::mpsc::{self, Receiver, SyncSender};
+use std::{
+    sync::mpsc::{self, Receiver, SyncSender},
+    time::Duration,
+};
 
 use cll_linux::Waker;
 use cll_proto::Outcome;
@@ -9,7 +12,8 @@ use crate::Status;
 
 #[derive(Debug)]
 pub(super) enum Letter {
-    Outcome(Outcome),
+    /// With the CPU time that it took.
+    Outcome(Outcome, Duration),
     Status(SyncSender<Status>),
     Stop,
 }

@@ -1,5 +1,6 @@
 //! Starting up, and the loop that drives the endpoint.
 
+mod budget;
 mod checks;
 mod data_path;
 mod event_log;
@@ -28,7 +29,7 @@ use self::{
     worker::Worker,
 };
 use crate::{
-    Error, Paths, Peer, Status,
+    Error, Flood, Paths, Peer, Status,
     config::Config,
     control,
     error::{InFile, fail},
@@ -115,7 +116,7 @@ impl Daemon {
         let waker = Waker::new()?;
         let (mailbox, inbox) = Mailbox::new(waker.clone());
         let control = control::Server::start(paths, mailbox.clone())?;
-        let worker = Worker::start(mailbox.clone()).map_err(Error::new)?;
+        let worker = Worker::start(mailbox.clone(), config.cpu_percent).map_err(Error::new)?;
         let event_log = EventLog::start().map_err(Error::new)?;
 
         takeover.carry_out(&mut netlink, paths, (&link, &tap_link), &config.addresses)?;
@@ -169,6 +170,7 @@ impl Daemon {
             if received < RECEIVE_BATCH && sent == 0 && !worked {
                 let due_in =
                     self.endpoint.poll_timeout().map(|at| at.saturating_sub(now.monotonic));
+                let due_in = due_in.into_iter().chain(self.worker.budget.wait(now.monotonic)).min();
                 is_link_in_doubt |= self.data_path.wait(
                     &self.waker,
                     now,
@@ -183,8 +185,8 @@ impl Daemon {
     fn read_letters(&mut self, now: Now) -> bool {
         while let Ok(letter) = self.inbox.try_recv() {
             match letter {
-                Letter::Outcome(outcome) => {
-                    self.worker.return_outcome(&mut self.endpoint, now, outcome)
+                Letter::Outcome(outcome, cpu) => {
+                    self.worker.return_outcome(&mut self.endpoint, now, outcome, cpu)
                 }
                 Letter::Status(reply) => _ = reply.send(self.status(now)),
                 Letter::Stop => return false,
@@ -206,7 +208,12 @@ impl Daemon {
         let drops = self.endpoint.drops().iter().map(|(reason, count)| (reason.name(), count));
         let drops =
             drops.chain(self.data_path.losses()).map(|(name, count)| (name.to_owned(), count));
-        Status { peers, drops: drops.collect(), ..self.about.clone() }
+        let flood = Flood::new(
+            &self.about.flood.defence,
+            &self.endpoint.defence(now),
+            self.worker.budget.spent(),
+        );
+        Status { peers, flood, drops: drops.collect(), ..self.about.clone() }
     }
 }
 
@@ -240,6 +247,11 @@ fn describe(
         mtu,
         offload: offloads != Offloads::None,
         peers: Vec::new(),
+        flood: Flood::new(
+            &config.protocol.defence.to_string(),
+            &Default::default(),
+            Duration::ZERO,
+        ),
         drops: Default::default(),
     }
 }

@@ -12,7 +12,10 @@ use std::{
 
 use cll_proto::{Endpoint, Job, Now, Outcome};
 
-use super::mailbox::{Letter, Mailbox};
+use super::{
+    budget::Budget,
+    mailbox::{Letter, Mailbox},
+};
 
 /// One runs and one waits. The rest stay with the endpoint, which decides their order.
 const MAX_HANDED_OUT: usize = 2;
@@ -27,14 +30,25 @@ pub(super) struct Worker {
     jobs: SyncSender<Job>,
     handed_out: usize,
     leisure: Leisure,
+    pub(super) budget: Budget,
 }
 
 impl Worker {
-    pub(super) fn start(mailbox: Mailbox) -> io::Result<Self> {
+    pub(super) fn start(mailbox: Mailbox, cpu_percent: u8) -> io::Result<Self> {
         let (jobs, queue) = mpsc::sync_channel::<Job>(MAX_HANDED_OUT);
-        let work = move || queue.iter().for_each(|job| mailbox.post(Letter::Outcome(job.run())));
+        let work = move || {
+            queue
+                .iter()
+                .map(run)
+                .for_each(|(outcome, cpu)| mailbox.post(Letter::Outcome(outcome, cpu)))
+        };
         thread::Builder::new().name("handshakes".into()).spawn(work)?;
-        Ok(Self { jobs, handed_out: 0, leisure: Leisure::default() })
+        Ok(Self {
+            jobs,
+            handed_out: 0,
+            leisure: Leisure::default(),
+            budget: Budget::new(cpu_percent),
+        })
     }
 
     /// Takes the endpoint's jobs, after `frames` more have passed. Returns whether one ran in
@@ -42,10 +56,13 @@ impl Worker {
     pub(super) fn take_jobs(&mut self, endpoint: &mut Endpoint, now: Now, frames: usize) -> bool {
         self.leisure.record(now.monotonic, frames);
         while self.handed_out < MAX_HANDED_OUT
-            && let Some(job) = endpoint.poll_job()
+            && self.budget.wait(now.monotonic).is_none()
+            && let Some(job) = endpoint.poll_job(now)
         {
-            if self.handed_out == 0 && self.leisure.take() {
-                endpoint.handle_outcome(now, job.run());
+            if self.handed_out == 0 && !job.is_slow() && self.leisure.take() {
+                let (outcome, cpu) = run(job);
+                self.budget.charge(now.monotonic, cpu);
+                endpoint.handle_outcome(now, outcome);
                 return true;
             }
             self.handed_out += usize::from(self.jobs.send(job).is_ok());
@@ -53,10 +70,22 @@ impl Worker {
         false
     }
 
-    pub(super) fn return_outcome(&mut self, endpoint: &mut Endpoint, now: Now, outcome: Outcome) {
+    pub(super) fn return_outcome(
+        &mut self,
+        endpoint: &mut Endpoint,
+        now: Now,
+        outcome: Outcome,
+        cpu: Duration,
+    ) {
         self.handed_out -= 1;
+        self.budget.charge(now.monotonic, cpu);
         endpoint.handle_outcome(now, outcome);
     }
+}
+
+fn run(job: Job) -> (Outcome, Duration) {
+    let start = cll_linux::thread_cpu_time();
+    (job.run(), cll_linux::thread_cpu_time() - start)
 }
 
 /// Whether the data loop has time to spare.

@@ -12,6 +12,12 @@ pub fn start() -> Now {
     Now::new(Duration::ZERO, UNIX_EPOCH + Duration::from_secs(1_800_000_000))
 }
 
+/// The CA with this seed. Every host trusts number 0.
+pub fn authority(seed: u8) -> Authority {
+    let key = PrivateKey::from_ed25519_seed(&[!seed; 32]).unwrap();
+    Authority::create("lab", key, start().wall, 10 * YEAR).unwrap()
+}
+
 /// How to make a simulated host.
 #[derive(Debug, Clone)]
 pub struct Spec {
@@ -51,10 +57,6 @@ impl Spec {
 
     /// An endpoint whose every secret follows from `seed`.
     pub fn endpoint(&self, seed: u64) -> Endpoint {
-        let authority = |seed: u8| {
-            let key = PrivateKey::from_ed25519_seed(&[!seed; 32]).unwrap();
-            Authority::create("lab", key, start().wall, 10 * YEAR).unwrap()
-        };
         let (issuer, key) =
             (authority(self.authority), PrivateKey::from_ed25519_seed(&[self.n; 32]).unwrap());
         let certificate =
@@ -81,12 +83,21 @@ pub struct Host {
     /// Counts restarts, so that work begun before one is lost with it.
     pub(super) life: u32,
     pub(super) is_working: bool,
+    pub(super) is_flooding: bool,
 }
 
 impl Host {
     pub(super) fn new(spec: Spec, seed: u64, life: u32) -> Self {
         let endpoint = spec.endpoint(seed);
-        Self { spec, endpoint, received: Vec::new(), events: Vec::new(), life, is_working: false }
+        Self {
+            spec,
+            endpoint,
+            received: Vec::new(),
+            events: Vec::new(),
+            life,
+            is_working: false,
+            is_flooding: false,
+        }
     }
 
     pub(super) fn now(&self, elapsed: Duration) -> Now {

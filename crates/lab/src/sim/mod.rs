@@ -10,10 +10,12 @@ use std::{
 
 use cll_proto::{HEADROOM, Job, OVERHEAD, PeerStatus};
 
-pub use self::host::{Host, Spec, start};
+pub use self::host::{Host, Spec, authority, start};
 use crate::{mac, packets};
 
 const LATENCY: Duration = Duration::from_micros(50);
+/// A full frame on a link of 100 Mbit/s.
+pub const FRAME_TIME: Duration = Duration::from_micros(123);
 const MAX_STEPS: usize = 10_000_000;
 
 /// What the wire does to frames. Each is also padded to 60 bytes.
@@ -29,6 +31,7 @@ pub struct Faults {
 
 enum Happening {
     Arrival(Vec<u8>),
+    LinkFree(u8),
     JobDone { host: u8, life: u32, job: Box<Job> },
 }
 
@@ -38,6 +41,8 @@ type Filter = Box<dyn FnMut(&[u8]) -> bool>;
 pub struct Simulator {
     /// What the wire does from now on.
     pub faults: Faults,
+    /// How much longer each piece of public-key work takes, as under a CPU budget.
+    pub job_time: Duration,
     /// Every frame that a host has sent.
     pub wire: Vec<Vec<u8>>,
     hosts: BTreeMap<u8, Host>,
@@ -56,6 +61,7 @@ impl Simulator {
             specs.into_iter().map(|spec| (spec.n, Host::new(spec, random.u64(..), 0))).collect();
         Self {
             faults: Faults::default(),
+            job_time: Duration::ZERO,
             wire: Vec::new(),
             hosts,
             elapsed: Duration::ZERO,
@@ -125,6 +131,11 @@ impl Simulator {
         self.elapsed += duration;
     }
 
+    /// What host `n`'s clocks read.
+    pub fn now(&self, n: u8) -> cll_proto::Now {
+        self[n].now(self.elapsed)
+    }
+
     /// What host `n` knows of host `about`.
     pub fn peer(&self, n: u8, about: u8) -> Option<PeerStatus> {
         self[n].endpoint.peers(self[n].now(self.elapsed)).find(|peer| peer.mac == mac(about))
@@ -161,6 +172,10 @@ impl Simulator {
     fn happen(&mut self) {
         match self.agenda.pop_first().map(|(_, happening)| happening) {
             Some(Happening::Arrival(frame)) => self.inject(&frame),
+            Some(Happening::LinkFree(n)) => {
+                self[n].is_flooding = false;
+                self.drain(n);
+            }
             Some(Happening::JobDone { host: n, life, job }) if self[n].life == life => {
                 let now = self[n].now(self.elapsed);
                 self[n].endpoint.handle_outcome(now, job.run());
@@ -175,14 +190,23 @@ impl Simulator {
         while let Some(frame) = self[n].endpoint.poll_transmit() {
             self.transmit(frame);
         }
+        let now = self[n].now(self.elapsed);
+        if !self[n].is_flooding
+            && let Some(copy) = self[n].endpoint.poll_flood(now)
+        {
+            self[n].is_flooding = true;
+            self.transmit(copy);
+            self.plan(FRAME_TIME, Happening::LinkFree(n));
+        }
         let host = &mut self[n];
         host.events.extend(std::iter::from_fn(|| host.endpoint.poll_event()));
         if !host.is_working
-            && let Some(job) = host.endpoint.poll_job()
+            && let Some(job) = host.endpoint.poll_job(now)
         {
             host.is_working = true;
             let done = Happening::JobDone { host: n, life: host.life, job: Box::new(job) };
-            self.plan(done);
+            let delay = self.job_time + self.delay();
+            self.plan(delay, done);
         }
     }
 
@@ -190,14 +214,19 @@ impl Simulator {
         frame.resize(frame.len().max(60), 0);
         if !(self.blocks)(&frame) && self.random.f64() >= self.faults.loss {
             for _ in 0..=usize::from(self.random.f64() < self.faults.duplication) {
-                self.plan(Happening::Arrival(frame.clone()));
+                let delay = self.delay();
+                self.plan(delay, Happening::Arrival(frame.clone()));
             }
         }
         self.wire.push(frame);
     }
 
-    fn plan(&mut self, happening: Happening) {
-        let at = self.elapsed + LATENCY + self.faults.jitter.mul_f64(self.random.f64());
+    fn delay(&mut self) -> Duration {
+        LATENCY + self.faults.jitter.mul_f64(self.random.f64())
+    }
+
+    fn plan(&mut self, delay: Duration, happening: Happening) {
+        let at = self.elapsed + delay;
         self.planned += 1;
         self.agenda.insert((at, self.planned), happening);
     }

@@ -34,9 +34,14 @@ fn assert_every_change_is_refused(sim: &mut Simulator, n: u8, frame: &[u8]) {
     assert_eq!(observe(sim), before);
 }
 
+/// So many changed copies are a flood, and the arbiter would spare most of them the real checks.
+fn verify_everything(spec: &mut Spec) {
+    spec.config.defence = cll_proto::Defence::Off;
+}
+
 #[test]
 fn changing_any_byte_of_a_request_gets_it_refused() {
-    let mut sim = pair(|_| {});
+    let mut sim = pair(verify_everything);
     sim.block(|_| true);
     sim.connect(ALICE, BOB);
     let request = sim.wire[0].clone();
@@ -49,7 +54,7 @@ fn changing_any_byte_of_a_request_gets_it_refused() {
 
 #[test]
 fn changing_any_byte_of_a_reply_gets_it_refused() {
-    let mut sim = pair(|_| {});
+    let mut sim = pair(verify_everything);
     lose(&mut sim, usize::MAX, |frame| {
         kind(frame) == REPLY || sender(frame) == ALICE && kind(frame) == SEALED
     });

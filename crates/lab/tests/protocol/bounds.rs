@@ -67,7 +67,7 @@ fn a_repeated_request_draws_few_replies() {
 
 #[test]
 fn verifications_wait_in_a_bounded_queue() {
-    let mut sim = pair(|_| {});
+    let mut sim = pair(|spec| spec.config.defence = cll_proto::Defence::Off);
     sim.block(|_| true);
     sim.connect(ALICE, BOB);
     let mut forged = sim.wire[0].clone();

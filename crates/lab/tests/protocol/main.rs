@@ -2,6 +2,7 @@
 
 mod attacks;
 mod bounds;
+mod floods;
 mod handshake;
 mod lifetime;
 mod properties;

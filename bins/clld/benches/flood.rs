@@ -1,0 +1,147 @@
+//! Cold handshakes under a flood, with real daemons on a shaped LAN in namespaces. It needs root.
+//! Name parts to run only those: `counter-flooding`, `puzzles`, `off`, `stream`, `curve`.
+
+use std::{
+    fs,
+    io::{Read, Write},
+    net::{TcpListener, TcpStream},
+    thread,
+    time::{Duration, Instant},
+};
+
+use cll_lab::{
+    flood::{Aim, Member, Siege, Style},
+    ip,
+    lan::Host,
+};
+
+const CLLD: &str = env!("CARGO_BIN_EXE_clld");
+const FULL_PORT: u32 = 8300;
+const SECOND: Duration = Duration::from_secs(1);
+
+fn millis(time: Option<Duration>) -> String {
+    time.map_or("never".to_owned(), |time| format!("{:.0} ms", time.as_secs_f64() * 1e3))
+}
+
+/// The fastest first, and the failures last.
+fn sorted(mut times: Vec<Option<Duration>>) -> Vec<Option<Duration>> {
+    times.sort_by_key(|time| time.unwrap_or(Duration::MAX));
+    times
+}
+
+fn usage(member: &Member) -> (f64, String) {
+    let status = fs::read_to_string(format!("/proc/{}/status", member.daemon.id())).unwrap();
+    let memory = status.lines().find_map(|line| line.strip_prefix("VmRSS:")).unwrap().trim();
+    (member.status()["flood"]["cpu_seconds"].as_f64().unwrap(), memory.to_owned())
+}
+
+fn handshakes(defence: &str, count: usize, patience: Duration) {
+    let aims = [Aim::Responder(ip(2)), Aim::Initiator];
+    let floods = aims
+        .map(|aim| [Style::Different, Style::Groups(40), Style::Replays].map(|style| (aim, style)))
+        .concat();
+    let (mut siege, mut all) = (Siege::new(CLLD, defence, 5), Vec::new());
+    println!("{defence}");
+    for (index, &(aim, style)) in floods.iter().enumerate() {
+        siege.flood(aim, style, FULL_PORT);
+        let (start, (cpu_before, _)) = (Instant::now(), usage(&siege.responder));
+        let trials = (index..count).step_by(floods.len());
+        let times = sorted(trials.map(|_| siege.cold_handshake(patience)).collect());
+        let (cpu, memory) = usage(&siege.responder);
+        println!(
+            "  {:36} {} of {}, median {}, slowest {}; the responder: {:.0}% of a core, {memory}",
+            format!("{aim:?}, {style:?}:"),
+            times.iter().flatten().count(),
+            times.len(),
+            millis(times[times.len() / 2]),
+            millis(times[times.len() - 1]),
+            100.0 * (cpu - cpu_before) / start.elapsed().as_secs_f64(),
+        );
+        all.extend(times);
+    }
+    let all = sorted(all);
+    let [median, high] = [count / 2, count * 99 / 100 - 1].map(|rank| millis(all[rank]));
+    println!(
+        "  in all: {} of {count}, median {median}, 99th percentile {high}",
+        all.iter().flatten().count()
+    );
+}
+
+fn connect(from: &Host, to: &Host) -> (TcpStream, TcpStream) {
+    let listener = to.within(|| TcpListener::bind((ip(to.n), 0))).unwrap();
+    let sender = from.within(|| TcpStream::connect(listener.local_addr()?)).unwrap();
+    (sender, listener.accept().unwrap().0)
+}
+
+/// Mbit/s in the three seconds after `begin`, which is called with the stream running.
+fn rate((mut sender, mut receiver): (TcpStream, TcpStream), begin: impl FnOnce()) -> f64 {
+    let end = Instant::now() + 4 * SECOND;
+    sender.set_write_timeout(Some(SECOND / 10)).unwrap();
+    receiver.set_read_timeout(Some(SECOND / 10)).unwrap();
+    thread::scope(|scope| {
+        scope.spawn(move || {
+            while Instant::now() < end {
+                let _ = sender.write(&[0; 65_536]);
+            }
+        });
+        let counter = scope.spawn(move || {
+            let (mut bytes, mut buffer) = (0, [0; 65_536]);
+            while Instant::now() < end {
+                let len = receiver.read(&mut buffer).unwrap_or(0);
+                bytes += if Instant::now() + 3 * SECOND > end { len } else { 0 };
+            }
+            bytes as f64 * 8e-6 / 3.0
+        });
+        begin();
+        counter.join().unwrap()
+    })
+}
+
+fn stream() {
+    let mut siege = Siege::new(CLLD, "auto", 1);
+    let plain = [20, 21].map(|n| siege.add_plain_host(n));
+    for frames_per_second in [1400, FULL_PORT] {
+        let [protected, unprotected] = [true, false].map(|is_protected| {
+            siege.flood(Aim::Initiator, Style::Different, 0);
+            let ends = match is_protected {
+                true => connect(&siege.initiators[0].host, &siege.responder.host),
+                false => connect(&plain[0], &plain[1]),
+            };
+            rate(ends, || siege.flood(Aim::Responder(ip(2)), Style::Different, frames_per_second))
+        });
+        println!(
+            "TCP beside 3 x {frames_per_second} frames/s: {protected:.1} Mbit/s, unprotected {unprotected:.1}"
+        );
+    }
+}
+
+fn curve() {
+    for defence in ["counter-flooding", "puzzles", "off"] {
+        let mut siege = Siege::new(CLLD, defence, 5);
+        let medians = [0, 300, 1000, 2500, FULL_PORT].map(|frames_per_second| {
+            siege.flood(Aim::Responder(ip(2)), Style::Different, frames_per_second);
+            let times = sorted((0..9).map(|_| siege.cold_handshake(SECOND)).collect());
+            format!("{}/s: {}", 3 * frames_per_second, millis(times[4]))
+        });
+        println!("median with {defence}: {}", medians.join(", "));
+    }
+}
+
+fn main() {
+    let parts: Vec<String> =
+        std::env::args().skip(1).filter(|part| !part.starts_with('-')).collect();
+    let is_wanted = |part: &str| parts.is_empty() || parts.iter().any(|wanted| wanted == part);
+    for (defence, count, patience) in
+        [("counter-flooding", 100, 5), ("puzzles", 100, 5), ("off", 24, 1)]
+    {
+        if is_wanted(defence) {
+            handshakes(defence, count, patience * SECOND);
+        }
+    }
+    if is_wanted("stream") {
+        stream();
+    }
+    if is_wanted("curve") {
+        curve();
+    }
+}

@@ -1,0 +1,193 @@
+//! The sender's side: bursts and puzzles for our handshakes that are still unanswered.
+
+use std::time::Duration;
+
+use counterflood::{Detector, Flooder};
+
+use super::{Defence, MAX_COPIES, PARAMETERS};
+use crate::{attempt, rate::RateLimit, wire::handshake::Target};
+
+/// Handshakes beyond this many at once are only sent and repeated.
+const MAX_OPEN: usize = 32;
+/// A repeat that follows sooner was drawn by a copy, and says nothing about failure.
+const MIN_ROUND: Duration = Duration::from_millis(80);
+/// A known peer that ignores this many tries may be under a flood that we cannot hear.
+const BLIND_ROUND: u8 = 3;
+/// How long an alert is believed.
+const ALERT_LIFE: Duration = Duration::from_secs(1);
+
+struct Open {
+    target: Target,
+    message: Vec<u8>,
+    is_known_peer: bool,
+    /// How often it has been sent in the ordinary way.
+    round: u8,
+    round_at: Duration,
+    flooder: Flooder,
+    /// The last rounds in which it had a burst and a puzzle.
+    flooded_in: u8,
+    solved_in: u8,
+    solves: u8,
+}
+
+/// What the choice of defence depends on.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Situation {
+    pub(crate) now: Duration,
+    pub(crate) defence: Defence,
+    pub(crate) has_beacon: bool,
+}
+
+pub(crate) struct Insistence {
+    open: Vec<Open>,
+    overheard: Detector,
+    /// Bursts take at most a quarter of the time, after the first second's worth.
+    airtime: RateLimit,
+    /// The peer may only be switched off, so these are rare.
+    blind_bursts: RateLimit,
+    alert_end: Duration,
+    /// One alert pays for one solve, since anyone can forge it.
+    has_unspent_alert: bool,
+    demanded_copies: u8,
+    is_solving: bool,
+}
+
+impl Insistence {
+    pub(crate) fn new() -> Self {
+        Self {
+            open: Vec::new(),
+            overheard: Detector::new(PARAMETERS.period(), PARAMETERS.verifications() / 2),
+            airtime: RateLimit::new(Duration::from_millis(4), 1000),
+            blind_bursts: RateLimit::new(Duration::from_secs(10), 1),
+            alert_end: Duration::ZERO,
+            has_unspent_alert: false,
+            demanded_copies: 1,
+            is_solving: false,
+        }
+    }
+
+    pub(crate) fn overhear(&mut self, now: Duration, frame: &[u8]) {
+        self.overheard.observe(now, frame);
+    }
+
+    pub(crate) fn is_lan_flooded(&self, now: Duration) -> bool {
+        self.overheard.is_flooded(now)
+    }
+
+    pub(crate) fn is_idle(&self) -> bool {
+        self.open.is_empty()
+    }
+
+    /// A forged alert can raise the number of copies, within its bound, but never lower it.
+    pub(crate) fn hear_alert(&mut self, now: Duration, copies: u8) {
+        let earlier = if now < self.alert_end { self.demanded_copies } else { 1 };
+        self.demanded_copies = copies.clamp(earlier, MAX_COPIES);
+        (self.alert_end, self.has_unspent_alert) = (now + ALERT_LIFE, true);
+    }
+
+    pub(crate) fn demanded_copies(&self) -> u8 {
+        self.demanded_copies
+    }
+
+    /// Takes note that `message` has just been broadcast, for the first time or again.
+    pub(crate) fn record(
+        &mut self,
+        now: Duration,
+        target: Target,
+        message: &[u8],
+        is_known_peer: bool,
+    ) {
+        self.expire(now);
+        let has_room = self.open.len() < MAX_OPEN;
+        match self.open.iter_mut().find(|open| open.message == message) {
+            Some(open) if now >= open.round_at + MIN_ROUND => {
+                (open.round, open.round_at) = (open.round.saturating_add(1), now);
+            }
+            None if has_room => self.open.push(Open {
+                target,
+                message: message.to_vec(),
+                is_known_peer,
+                round: 1,
+                round_at: now,
+                flooder: Flooder::new(&PARAMETERS),
+                flooded_in: 0,
+                solved_in: 0,
+                solves: 0,
+            }),
+            _ => {}
+        }
+    }
+
+    fn expire(&mut self, now: Duration) {
+        self.open.retain(|open| now < open.round_at + attempt::LIFETIME / 3);
+    }
+
+    pub(crate) fn forget(&mut self, is_settled: impl Fn(Target) -> bool) {
+        self.open.retain(|open| !is_settled(open.target));
+    }
+
+    /// The next message to solve a puzzle for, and how often its work has doubled.
+    pub(crate) fn next_solve(&mut self, now: Duration) -> Option<(Vec<u8>, u8)> {
+        if self.is_solving || !self.has_unspent_alert || now >= self.alert_end {
+            return None;
+        }
+        self.expire(now);
+        let waiting = self.open.iter_mut().filter(|open| open.solved_in < open.round);
+        let open = waiting.min_by_key(|open| open.solves)?;
+        (self.is_solving, self.has_unspent_alert) = (true, false);
+        let doublings = open.solves;
+        (open.solved_in, open.solves) = (open.round, doublings.saturating_add(1));
+        Some((open.message.clone(), doublings))
+    }
+
+    /// Returns whether the message still waits for its answer.
+    pub(crate) fn end_solve(&mut self, message: &[u8]) -> bool {
+        self.is_solving = false;
+        self.open.iter().any(|open| open.message == message)
+    }
+
+    /// Begins a burst if one is called for, and returns whether it did. They take turns, since
+    /// two at once would each get half of the link.
+    pub(crate) fn begin_burst(
+        &mut self,
+        Situation { now, defence, has_beacon }: Situation,
+    ) -> bool {
+        self.expire(now);
+        if self.open.iter().any(|open| open.flooder.is_bursting(now))
+            || defence == Defence::Puzzles && has_beacon
+        {
+            return false;
+        }
+        // A puzzle burdens nobody else, so it gets the first try.
+        let first_round = if has_beacon && now < self.alert_end { 2 } else { 1 };
+        let is_heard = self.overheard.is_flooded(now);
+        let is_due = |open: &&mut Open| {
+            let is_called_for = if is_heard {
+                open.round >= first_round
+            } else {
+                open.is_known_peer && open.round == BLIND_ROUND
+            };
+            is_called_for && open.flooded_in < open.round
+        };
+        let Some(open) = self.open.iter_mut().filter(is_due).min_by_key(|open| open.flooded_in)
+        else {
+            return false;
+        };
+        open.flooded_in = open.round;
+        let may_begin = open.flooder.next_burst().is_some_and(|length| {
+            (is_heard || self.blind_bursts.allows(now))
+                && self.airtime.allows_many(now, length.as_millis() as u32 + 1)
+        });
+        if may_begin {
+            open.flooder.begin(now);
+        }
+        may_begin
+    }
+
+    /// The message of the burst that is going on.
+    pub(crate) fn take_copy(&mut self, now: Duration) -> Option<&[u8]> {
+        self.open
+            .iter_mut()
+            .find_map(|open| open.flooder.take_copy(now).then_some(&open.message[..]))
+    }
+}

@@ -1,0 +1,196 @@
+//! Where the defences against floods meet the handshake.
+
+use std::time::Duration;
+
+use cll_beacon::{Beacon, Checked};
+use cll_pki::Mac;
+
+use super::{Endpoint, inbound::Entry};
+use crate::{
+    Defence, DefenceStatus, DropReason, Event, Now,
+    defence::{Situation, Solve, Verdict},
+    job::Task,
+    wire::{Kind, Message, Reader, solved::Solved},
+};
+
+/// A flood fills the switch's queues, which then lose most frames. So beside one, the few frames
+/// that complete a handshake are sent this many times.
+const REDUNDANCY: usize = 12;
+
+const ATTACK_CHECK: Duration = Duration::from_millis(500);
+
+impl Endpoint {
+    /// A frame of a counter-flooding burst. Call it whenever the link has room for one.
+    pub fn poll_flood(&mut self, now: Now) -> Option<Vec<u8>> {
+        if self.insistence.is_idle() {
+            return None;
+        }
+        let has_beacon = self.beacon(now).is_some();
+        let situation = Situation { now: now.monotonic, defence: self.config.defence, has_beacon };
+        self.defence.bursts += u64::from(self.insistence.begin_burst(situation));
+        let message = self.insistence.take_copy(now.monotonic)?.to_vec();
+        self.defence.copies_sent += 1;
+        Some(self.padded_broadcast(&message))
+    }
+
+    /// Whether there is a flood, and what has been done about floods so far.
+    pub fn defence(&self, now: Now) -> DefenceStatus {
+        DefenceStatus {
+            is_attacked: self.admission.is_attacked(now.monotonic),
+            is_lan_flooded: self.insistence.is_lan_flooded(now.monotonic),
+            beacon: self.beacon(now).map(|beacon| beacon.index()),
+            ..self.defence.clone()
+        }
+    }
+
+    fn beacon(&self, now: Now) -> Option<Beacon> {
+        self.beacons.as_ref()?.status(now.into()).beacon()
+    }
+
+    pub(super) fn redundancy(&self, now: Now) -> usize {
+        let is_needed =
+            self.config.defence != Defence::Off && self.insistence.is_lan_flooded(now.monotonic);
+        if is_needed { REDUNDANCY } else { 1 }
+    }
+
+    /// Whether a broadcast handshake that passed the cheap checks is to be verified now. If not,
+    /// the arbiter has it.
+    pub(super) fn screen(
+        &mut self,
+        now: Now,
+        source: Mac,
+        message: &[u8],
+    ) -> Result<bool, DropReason> {
+        let verdict = self.admission.observe(now.monotonic, source, message);
+        if verdict == Verdict::Flooded && self.attack_alarm.0.is_none() {
+            self.attack_alarm.no_later_than(now.monotonic + ATTACK_CHECK);
+            self.report(Event::AttackBegan);
+        }
+        match verdict {
+            _ if self.config.defence == Defence::Off => return Ok(true),
+            Verdict::Verify => return Ok(true),
+            Verdict::Duplicate => return Err(DropReason::Replay),
+            Verdict::Flooded => {}
+        }
+        let has_beacon = self.beacon(now).is_some();
+        // One alert serves all senders, so a flood draws no flood of them.
+        if has_beacon && self.alerts.allows(now.monotonic) {
+            let alert = [&Kind::Alert.header(1)[..], &[self.config.puzzle_copies]].concat();
+            self.transmit(self.broadcast(&alert), 1);
+            self.defence.alerts_sent += 1;
+        }
+        if has_beacon && self.config.defence == Defence::Puzzles {
+            return Err(DropReason::PuzzleRequired);
+        }
+        self.admission.arbitrate(now.monotonic);
+        Ok(false)
+    }
+
+    pub(super) fn receive_alert(
+        &mut self,
+        now: Now,
+        message: Message<'_>,
+    ) -> Result<(), DropReason> {
+        self.insistence.hear_alert(now.monotonic, message.body().u8()?);
+        Ok(())
+    }
+
+    /// Takes payment for a handshake that passed the cheap checks.
+    pub(super) fn take_payment(
+        &mut self,
+        now: Now,
+        source: Mac,
+        message: Message<'_>,
+    ) -> Result<(), DropReason> {
+        let solved = Solved::parse(message)?;
+        let beacons = self.beacons.as_mut().ok_or(DropReason::BadBeacon)?;
+        let beacon =
+            beacons.accept(now.into(), solved.beacon).map_err(|_| DropReason::BadBeacon)?;
+        if !self.admission.has_all_copies(now.monotonic, source, message.bytes) {
+            return Err(DropReason::TooFewCopies);
+        }
+        let displaced = self.admission.pay(now.monotonic, &beacon, source, &solved)?;
+        self.defence.puzzles_accepted += 1;
+        if displaced { Err(DropReason::Busy) } else { Ok(()) }
+    }
+
+    pub(super) fn receive_beacon_message(
+        &mut self,
+        now: Now,
+        payload: &[u8],
+    ) -> Result<(), DropReason> {
+        let beacons = self.beacons.as_mut().ok_or(DropReason::NotForUs)?;
+        beacons.handle_message(now.into(), payload).map(drop).map_err(|_| DropReason::BadBeacon)
+    }
+
+    pub(super) fn take_checked(&mut self, checked: Checked) -> Result<(), DropReason> {
+        let beacons = self.beacons.as_mut().ok_or(DropReason::NotForUs)?;
+        beacons.handle_checked(checked).map_err(|_| DropReason::BadBeacon)
+    }
+
+    pub(super) fn next_solve(&mut self, now: Now) -> Option<Task> {
+        if self.insistence.is_idle() {
+            return None;
+        }
+        let beacon = self.beacon(now)?;
+        let (message, doublings) = self.insistence.next_solve(now.monotonic)?;
+        let (prefers_roots, room) = (self.config.square_root_puzzles, self.padded_len());
+        Some(Task::Solve(Solve { message, beacon, doublings, prefers_roots, room }))
+    }
+
+    pub(super) fn send_solution(&mut self, now: Now, message: &[u8], solved: Option<Vec<u8>>) {
+        let is_wanted = self.insistence.end_solve(message);
+        let Some(solved) = solved else { return };
+        self.defence.puzzles_solved += 1;
+        if is_wanted {
+            let copies = usize::from(self.insistence.demanded_copies()) * self.redundancy(now);
+            self.transmit(self.padded_broadcast(&solved), copies);
+        }
+    }
+
+    /// The next verification that waited in the defences. Those that paid, the arbiter's winners
+    /// and the beacon server's signatures take turns, so that none can starve the others.
+    pub(super) fn next_admitted(&mut self, now: Now) -> Option<Task> {
+        self.drops.add(DropReason::Busy, self.admission.expire(now.monotonic));
+        let mut empty_turns = 0;
+        while empty_turns < 3 {
+            self.turn = (self.turn + 1) % 3;
+            let applicant = match self.turn {
+                0 => self.admission.next_paid(now.monotonic),
+                1 => self.admission.next_winner(),
+                _ => match self.beacons.as_mut().and_then(|beacons| beacons.poll_check(now.into()))
+                {
+                    Some(check) => return Some(Task::CheckBeacon(check)),
+                    None => None,
+                },
+            };
+            empty_turns = if applicant.is_some() { 0 } else { empty_turns + 1 };
+            // Much may have happened while it waited, so the cheap checks are made again.
+            match applicant.map(|applicant| self.reopen(now, &applicant)) {
+                Some(Ok(())) if let Some(task) = self.work.pop() => return Some(task),
+                Some(Err(reason)) => self.drops.add(reason, 1),
+                _ => {}
+            }
+        }
+        None
+    }
+
+    fn reopen(&mut self, now: Now, applicant: &[u8]) -> Result<(), DropReason> {
+        let mut applicant = Reader(applicant);
+        let source = applicant.mac()?;
+        self.receive_handshake(now, source, Message::parse(applicant.0)?, Entry::Admitted)
+    }
+
+    pub(super) fn advance_defences(&mut self, now: Now) {
+        let (won, lost) = self.admission.end_period(now.monotonic);
+        self.defence.arbitrated += won as u64;
+        self.drops.add(DropReason::Outvoted, lost);
+        if self.attack_alarm.take_due(now.monotonic) {
+            if self.admission.is_attacked(now.monotonic) {
+                self.attack_alarm.no_later_than(now.monotonic + ATTACK_CHECK);
+            } else {
+                self.report(Event::AttackEnded);
+            }
+        }
+    }
+}
