@@ -28,7 +28,7 @@ fn main() {
     for (name, mix) in [
         ("no flood", None),
         ("headers and certificates", Some(signatures)),
-        ("the same, 11 copies of each", Some(Mix { repeats: 10, ..signatures })),
+        ("the same, 12 copies of each", Some(Mix { repeats: 11, ..signatures })),
         ("with beacons and parts", Some(Mix { beacons: 3, parts: 1, ..signatures })),
         ("beacons only", Some(Mix { beacons: 1, ..Mix::default() })),
     ] {

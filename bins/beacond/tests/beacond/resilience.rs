@@ -94,7 +94,7 @@ fn after_a_pause_the_index_follows_the_schedule() {
 }
 
 #[test]
-fn a_real_clock_that_jumps_ahead_stops_the_server_until_it_is_set_back() {
+fn the_server_pauses_when_its_clock_jumps_ahead_and_follows_it_back() {
     let site = Site::new("--period 200ms --span 1h");
     let set_clock = |offset| {
         fs::write(site.path("offset"), offset).unwrap();
@@ -114,5 +114,8 @@ fn a_real_clock_that_jumps_ahead_stops_the_server_until_it_is_set_back() {
     watcher.wait_for("no new beacon since");
     site.watched(&watcher);
     set_clock("+0");
+    site.sees_a_new_beacon(&watcher);
+    set_clock("-3");
+    server.wait_for("the clock has gone back");
     site.sees_a_new_beacon(&watcher);
 }

@@ -145,6 +145,14 @@ impl Server {
 
 fn emit(emitter: &mut Emitter, outlets: &mut [Outlet], board: &Board) -> Result<(), Error> {
     emitter.handle_timeout(Now::read())?;
+    if let (Some(old), Ok(new)) = (board.offer(), emitter.offer())
+        && let (old, new) = (old.beacon().index(), new.beacon().index())
+        && new < old
+    {
+        tracing::warn!(
+            "the clock has gone back from beacon {old} to {new}; hosts may refuse these"
+        );
+    }
     board.post(emitter.offer().ok().cloned());
     while let Some(message) = emitter.poll_transmit() {
         outlets.iter_mut().for_each(|outlet| outlet.send(&message));

@@ -23,6 +23,21 @@ fn joins_under(mix: Mix) -> Simulator {
     sim
 }
 
+/// Whether the host has verified a header, so that it wants more than that, a certificate and a
+/// beacon.
+fn lacks_parts(sim: &mut Simulator) -> bool {
+    sim.host.verifier.requests(sim.host_now()).len() > 3
+}
+
+#[test]
+fn a_forged_part_is_refused() {
+    let mut sim = Simulator::new(7, MINUTE, DAY);
+    let genuine = broadcasts(&sim.generator, epoch());
+    assert!(sim.run_until(SECOND, lacks_parts).is_some());
+    let mut forger = Forger::new(1, &genuine, Mix { parts: 1, ..NOTHING });
+    assert_eq!(sim.inject(forger.forge()), Err(Refusal::Forged));
+}
+
 #[test]
 fn a_new_host_gets_through_forgeries_that_all_differ() {
     assert!(joins_under(SIGNATURES).host.most_candidates > 8000);
@@ -30,7 +45,7 @@ fn a_new_host_gets_through_forgeries_that_all_differ() {
 
 #[test]
 fn a_new_host_gets_through_forgeries_that_each_outnumber_the_server() {
-    assert!(joins_under(Mix { repeats: 10, ..SIGNATURES }).host.checks > 3000);
+    assert!(joins_under(Mix { repeats: 11, ..SIGNATURES }).host.checks > 3000);
 }
 
 #[test]
@@ -42,9 +57,7 @@ fn a_new_host_gets_through_forged_beacons_headers_and_parts() {
 fn the_hash_puzzle_puts_the_server_first() {
     let mut sim = Simulator::new(7, MINUTE, DAY);
     sim.start_server(true, 18);
-    sim.flood(Mix { repeats: 10, ..SIGNATURES }, 1.0);
-    // From a second on, the host has all that it needs but parts, and would only check forgeries.
-    let lacks_parts = |sim: &mut Simulator| sim.host.verifier.requests(sim.host_now()).len() > 3;
+    sim.flood(Mix { repeats: 11, ..SIGNATURES }, 1.0);
     assert!(sim.run_until(SECOND, lacks_parts).is_some());
     assert!(sim.host.checks <= 200, "within the first slice of work, not {}", sim.host.checks);
 }
@@ -73,7 +86,7 @@ fn forgeries_alone_give_a_host_nothing() {
     let certificate = genuine.iter().find(|message| message[1] == 0x21).unwrap();
     sim.run_until(3 * SECOND, |sim| sim.inject(certificate).is_err());
     assert!(sim.host.checks > 100);
-    assert_eq!(sim.host.verifier.requests(sim.host_now()).len(), 3, "no header was believed");
+    assert!(!lacks_parts(&mut sim), "a header was believed");
     assert_eq!(sim.status(), Status::NoPackage);
 }
 
