@@ -61,6 +61,7 @@ mod time;
 mod wire;
 
 pub use cipher::Cipher;
+pub use cll_beacon::Now;
 pub use cll_pki as pki;
 pub use config::{Config, ConfigError, Credentials};
 pub use defence::{Defence, DefenceStatus};
@@ -69,5 +70,4 @@ pub use endpoint::Endpoint;
 pub use event::{CloseReason, Event};
 pub use job::{Job, Outcome};
 pub use peer::{PeerState, PeerStatus};
-pub use time::Now;
 pub use wire::{ETHERTYPE, HEADROOM, OVERHEAD};

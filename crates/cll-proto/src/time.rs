@@ -1,26 +1,11 @@
-use std::time::{Duration, SystemTime, UNIX_EPOCH};
+use std::time::{Duration, UNIX_EPOCH};
 
-/// The time, as the driver reads it.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Now {
-    /// Drives every timer. It may start anywhere, must never go back, and should count suspend.
-    pub monotonic: Duration,
-    /// Judges certificates and timestamps. It may jump.
-    pub wall: SystemTime,
-}
+use crate::Now;
 
-impl Now {
-    /// Joins the readings of the two clocks.
-    pub fn new(monotonic: Duration, wall: SystemTime) -> Self {
-        Self { monotonic, wall }
-    }
-
-    /// Microseconds since 1970.
-    pub(crate) fn timestamp(self) -> u64 {
-        let since_epoch = self.wall.duration_since(UNIX_EPOCH).unwrap_or_default();
-        since_epoch.as_micros().try_into().unwrap_or(u64::MAX)
-    }
+/// Microseconds since 1970.
+pub(crate) fn timestamp(now: Now) -> u64 {
+    let since_epoch = now.wall.duration_since(UNIX_EPOCH).unwrap_or_default();
+    since_epoch.as_micros().try_into().unwrap_or(u64::MAX)
 }
 
 /// How far a request's timestamp may be from our clock, in microseconds.
@@ -61,11 +46,5 @@ impl Retry {
         self.at = now + Duration::from_millis(100 << self.sent.min(3));
         self.sent = self.sent.saturating_add(1);
         true
-    }
-}
-
-impl From<Now> for cll_beacon::Now {
-    fn from(now: Now) -> Self {
-        Self::new(now.monotonic, now.wall)
     }
 }

@@ -44,7 +44,7 @@ impl Endpoint {
     }
 
     fn beacon(&self, now: Now) -> Option<Beacon> {
-        self.beacons.as_ref()?.status(now.into()).beacon()
+        self.beacons.as_ref()?.status(now).beacon()
     }
 
     pub(super) fn redundancy(&self, now: Now) -> usize {
@@ -104,8 +104,7 @@ impl Endpoint {
     ) -> Result<(), DropReason> {
         let solved = Solved::parse(message)?;
         let beacons = self.beacons.as_mut().ok_or(DropReason::BadBeacon)?;
-        let beacon =
-            beacons.accept(now.into(), solved.beacon).map_err(|_| DropReason::BadBeacon)?;
+        let beacon = beacons.accept(now, solved.beacon).map_err(|_| DropReason::BadBeacon)?;
         if !self.admission.has_all_copies(now.monotonic, source, message.bytes) {
             return Err(DropReason::TooFewCopies);
         }
@@ -120,7 +119,7 @@ impl Endpoint {
         payload: &[u8],
     ) -> Result<(), DropReason> {
         let beacons = self.beacons.as_mut().ok_or(DropReason::NotForUs)?;
-        beacons.handle_message(now.into(), payload).map(drop).map_err(|_| DropReason::BadBeacon)
+        beacons.handle_message(now, payload).map(drop).map_err(|_| DropReason::BadBeacon)
     }
 
     pub(super) fn take_checked(&mut self, checked: Checked) -> Result<(), DropReason> {
@@ -158,8 +157,7 @@ impl Endpoint {
             let applicant = match self.turn {
                 0 => self.admission.next_paid(now.monotonic),
                 1 => self.admission.next_winner(),
-                _ => match self.beacons.as_mut().and_then(|beacons| beacons.poll_check(now.into()))
-                {
+                _ => match self.beacons.as_mut().and_then(|beacons| beacons.poll_check(now)) {
                     Some(check) => return Some(Task::CheckBeacon(check)),
                     None => None,
                 },

@@ -9,7 +9,7 @@ use crate::{
     DropReason, Now,
     attempt::{Attempt, Purpose, Request, Stage},
     job::{Agreement, Channel, Received, Task},
-    time::{Retry, TIMESTAMP_WINDOW},
+    time::{self, Retry, TIMESTAMP_WINDOW},
     wire::handshake::{Hash, Target},
 };
 
@@ -98,7 +98,7 @@ impl Endpoint {
         }
         let is_due = attempt.deadline() <= now.monotonic && attempt.retry.take_due(now.monotonic);
         if is_due && matches!(attempt.stage, Stage::Waiting) {
-            self.last_timestamp = next_timestamp(self.last_timestamp, now.timestamp());
+            self.last_timestamp = next_timestamp(self.last_timestamp, time::timestamp(now));
             let (terms, share) = self.work.fresh_terms(&self.config);
             if self
                 .work

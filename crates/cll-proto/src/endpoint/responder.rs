@@ -11,7 +11,7 @@ use crate::{
     inspect,
     job::{Agreement, Channel, Received, Refusal, Task},
     peer::{OFFER_HOLD, Offer},
-    time::{Retry, TIMESTAMP_WINDOW},
+    time::{self, Retry, TIMESTAMP_WINDOW},
     wire::handshake::Target,
 };
 
@@ -31,7 +31,9 @@ impl Endpoint {
             return Err(DropReason::NotForUs);
         }
         // Inside an association the replay window proves freshness, and clocks may drift apart.
-        if channel == Channel::Broadcast && timestamp.abs_diff(now.timestamp()) > TIMESTAMP_WINDOW {
+        if channel == Channel::Broadcast
+            && timestamp.abs_diff(time::timestamp(now)) > TIMESTAMP_WINDOW
+        {
             return Err(self.refuse(Refusal::new(source, DropReason::StaleTimestamp)));
         }
         let offer = self.peers.get_mut(&source).and_then(|peer| peer.offer.as_mut());

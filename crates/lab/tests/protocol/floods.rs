@@ -49,8 +49,7 @@ impl Siege {
         let schedule = Schedule::new(start().wall, 10 * SECOND).unwrap();
         let generator =
             Arc::new(Generator::new(schedule, &[9; 32], certificate.unwrap(), key).unwrap());
-        self.beacons =
-            Some(Emitter::new(generator, EmitterConfig::default(), start().into()).unwrap());
+        self.beacons = Some(Emitter::new(generator, EmitterConfig::default(), start()).unwrap());
         self.run_for(8 * SECOND);
         self
     }
@@ -66,7 +65,7 @@ impl Siege {
         if let Some(server) =
             self.beacons.as_mut().filter(|server| server.poll_timeout() <= now.monotonic)
         {
-            server.handle_timeout(now.into()).unwrap();
+            server.handle_timeout(now).unwrap();
             while let Some(message) = server.poll_transmit() {
                 self.sim.inject(&packets::ethernet(mac(99), Mac::BROADCAST, ETHERTYPE, &message));
             }
