@@ -100,7 +100,7 @@ fn rate((mut sender, mut receiver): (TcpStream, TcpStream), begin: impl FnOnce()
 fn stream() {
     let mut siege = Siege::new(CLLD, "auto", 1);
     let plain = [20, 21].map(|n| siege.add_plain_host(n));
-    for frames_per_second in [1400, FULL_PORT] {
+    for frames_per_second in [1400, 2400, FULL_PORT] {
         let [protected, unprotected] = [true, false].map(|is_protected| {
             siege.flood(Aim::Initiator, Style::Different, 0);
             let ends = match is_protected {

@@ -3,6 +3,7 @@
 //! [`Admission`] chooses which handshakes a victim verifies, and [`Insistence`] gets ours chosen.
 
 mod admission;
+mod echoes;
 mod insistence;
 mod proof;
 
@@ -12,6 +13,7 @@ use counterflood::{Assumptions, Parameters};
 
 pub(crate) use self::{
     admission::{Admission, Verdict},
+    echoes::Echoes,
     insistence::{Insistence, Situation},
     proof::{MAX_COPIES, Solve},
 };

@@ -13,10 +13,6 @@ use crate::{
     wire::{Kind, Message, Reader, solved::Solved},
 };
 
-/// A flood fills the switch's queues, which then lose most frames. So beside one, the few frames
-/// that complete a handshake are sent this many times.
-const REDUNDANCY: usize = 12;
-
 const ATTACK_CHECK: Duration = Duration::from_millis(500);
 
 impl Endpoint {
@@ -47,10 +43,12 @@ impl Endpoint {
         self.beacons.as_ref()?.status(now).beacon()
     }
 
-    pub(super) fn redundancy(&self, now: Now) -> usize {
-        let is_needed =
-            self.config.defence != Defence::Off && self.insistence.is_lan_flooded(now.monotonic);
-        if is_needed { REDUNDANCY } else { 1 }
+    /// Sends a frame that a handshake depends on, and beside a flood repeats it.
+    pub(super) fn transmit_surely(&mut self, now: Now, frame: Vec<u8>, copies: usize) {
+        if self.config.defence != Defence::Off && self.insistence.is_lan_flooded(now.monotonic) {
+            self.echoes.add(now.monotonic, &frame, copies);
+        }
+        self.transmit(frame, copies);
     }
 
     /// Whether a broadcast handshake that passed the cheap checks is to be verified now. If not,
@@ -142,8 +140,8 @@ impl Endpoint {
         let Some(solved) = solved else { return };
         self.defence.puzzles_solved += 1;
         if is_wanted {
-            let copies = usize::from(self.insistence.demanded_copies()) * self.redundancy(now);
-            self.transmit(self.padded_broadcast(&solved), copies);
+            let copies = self.insistence.demanded_copies().into();
+            self.transmit_surely(now, self.padded_broadcast(&solved), copies);
         }
     }
 
@@ -180,6 +178,9 @@ impl Endpoint {
     }
 
     pub(super) fn advance_defences(&mut self, now: Now) {
+        for (frame, copies) in self.echoes.take_due(now.monotonic) {
+            self.transmit(frame, copies);
+        }
         let (won, lost) = self.admission.end_period(now.monotonic);
         self.defence.arbitrated += won as u64;
         self.drops.add(DropReason::Outvoted, lost);

@@ -24,7 +24,7 @@ use self::work::Work;
 use crate::{
     Config, ConfigError, Credentials, DefenceStatus, Drops, Event, Now, PeerStatus,
     attempt::Attempt,
-    defence::{Admission, Insistence},
+    defence::{Admission, Echoes, Insistence},
     peer::Peer,
     rate::RateLimit,
     time::Alarm,
@@ -53,6 +53,7 @@ pub struct Endpoint {
     work: Work,
     admission: Admission,
     insistence: Insistence,
+    echoes: Echoes,
     /// `None` if the defence has no use for beacons.
     beacons: Option<cll_beacon::Verifier>,
     alerts: RateLimit,
@@ -91,6 +92,7 @@ impl Endpoint {
         Ok(Self {
             admission: Admission::new(config.puzzle_copies),
             insistence: Insistence::new(),
+            echoes: Echoes::new(),
             beacons: config.defence.uses_beacons().then(follow),
             alerts: RateLimit::new(Duration::from_millis(10), 1),
             turn: 0,

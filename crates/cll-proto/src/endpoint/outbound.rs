@@ -119,9 +119,9 @@ impl Endpoint {
         frame[HEADROOM..][..6].copy_from_slice(&mac.0);
         let claims = Claims::read(plain);
         let is_discovery = claims.is_ok_and(|claims| claims.discovery.is_some());
-        let copies = if is_discovery { self.redundancy(now) } else { 1 };
         match claims.and_then(|claims| self.seal_traffic(now, mac, &claims, &mut frame)) {
-            Ok(true) => self.transmit(frame, copies),
+            Ok(true) if is_discovery => self.transmit_surely(now, frame, 1),
+            Ok(true) => self.transmit(frame, 1),
             Ok(false) => self.drops.add(DropReason::UnknownKeys, 1),
             Err(reason) => self.drops.add(reason, 1),
         }
@@ -135,9 +135,11 @@ impl Endpoint {
             Ethernet { destination: mac, source: self.credentials.mac, ethertype: ETHERTYPE };
         let mut frame = with_room(&header.frame(message));
         keys.sealer.seal(&mut frame);
-        let is_signal =
-            [Kind::Confirm, Kind::Acknowledge].iter().any(|kind| kind.header(0) == message);
-        self.transmit(frame, if is_signal { self.redundancy(now) } else { 1 });
+        if [Kind::Confirm, Kind::Acknowledge].iter().any(|kind| kind.header(0) == message) {
+            self.transmit_surely(now, frame, 1);
+        } else {
+            self.transmit(frame, 1);
+        }
         true
     }
 
@@ -154,13 +156,16 @@ impl Endpoint {
             return;
         }
         // Broadcast, so that nobody can divert it by taking the addressee's place in the switch.
-        self.transmit(self.padded_broadcast(message), 1);
+        let frame = self.padded_broadcast(message);
         // A forged frame can begin a recovery, and must not be able to begin a flood.
         let is_recovery = self.attempts.get(&target).is_some_and(|attempt| {
             attempt.purpose == Purpose::Recover
                 && attempt.request().is_some_and(|request| request.message == message)
         });
-        if self.config.defence != Defence::Off && !is_recovery {
+        if self.config.defence == Defence::Off || is_recovery {
+            self.transmit(frame, 1);
+        } else {
+            self.transmit_surely(now, frame, 1);
             let is_known = match target {
                 Target::Mac(mac) => self.peers.get(&mac).is_some_and(|peer| peer.handshakes > 0),
                 Target::Address(_) => {

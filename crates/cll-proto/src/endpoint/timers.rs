@@ -26,7 +26,12 @@ impl Endpoint {
     /// The monotonic time at which [`handle_timeout`](Self::handle_timeout) is next needed.
     pub fn poll_timeout(&self) -> Option<Duration> {
         let alarms = [self.attempt_alarm, self.peer_alarm, self.attack_alarm].map(|alarm| alarm.0);
-        alarms.into_iter().flatten().chain(self.admission.deadline()).min()
+        alarms
+            .into_iter()
+            .flatten()
+            .chain(self.admission.deadline())
+            .chain(self.echoes.deadline())
+            .min()
     }
 
     /// Repeats, renews and expires whatever is due. Calling it early costs next to nothing.

@@ -110,7 +110,7 @@ fn each_defence_gets_handshakes_through_each_flood() {
             siege.attack(aim, style);
             for phase in 0..3 {
                 assert!(siege.connects_within(250 * MS), "{defence} {aim:?} {style:?}");
-                siege.run_for(MS);
+                siege.run_for(25 * MS);
                 siege.sim.close(ALICE);
                 siege.run_for(phase * 11 * MS + MS);
             }
@@ -120,6 +120,16 @@ fn each_defence_gets_handshakes_through_each_flood() {
             assert_eq!([status.puzzles_solved > 0, status.puzzles_accepted > 0], [by_puzzles; 2]);
             assert_eq!([status.bursts > 0, status.arbitrated > 0], [!by_puzzles; 2]);
         }
+    }
+}
+
+#[test]
+fn a_switch_that_loses_most_frames_to_the_flood_only_delays_a_handshake() {
+    for defence in [Defence::CounterFlooding, Defence::Puzzles] {
+        let mut siege = Siege::defended_by(defence);
+        siege.attack(Aim::Responder(ip(BOB)), Style::Different);
+        siege.sim.faults.loss = 0.6;
+        assert!(siege.connects_within(250 * MS), "{defence}");
     }
 }
 
@@ -311,7 +321,7 @@ fn several_copies_can_be_demanded() {
         siege.status(BOB).puzzles_accepted
     });
     assert_eq!(accepted, [0, 0, 0, 1]);
-    assert_eq!(sent(&siege.sim, SOLVED).len(), 4 * 12);
+    assert_eq!(sent(&siege.sim, SOLVED).len(), 4 * 16);
 }
 
 #[test]
