@@ -1,0 +1,80 @@
+//! Why a gate cannot be set up, and why a client did not get through one.
+
+use std::{io, ops::RangeInclusive, path::PathBuf, time::Duration};
+
+use crate::Refusal;
+
+/// Why a gate, a proxy or a key could not be set up.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+#[allow(missing_docs)] // each message is its variant's documentation
+pub enum Error {
+    #[error("{0}")]
+    Setting(String),
+    #[error("cannot listen on {address}: {cause}; choose a free port on an address of this host")]
+    Listen { address: String, cause: io::Error },
+    #[error("cannot resolve {address:?}: {cause}; write it like 127.0.0.1:4443 or example.org:443")]
+    Resolve { address: String, cause: io::Error },
+    #[error("{}: {problem}", path.display())]
+    KeyFile { path: PathBuf, problem: String },
+    #[error(transparent)]
+    File(#[from] cll_pki::FileError),
+    #[error(transparent)]
+    Puzzles(#[from] cll_puzzles::Error),
+}
+
+/// Why a client did not get through a gate.
+///
+/// A [`ClientStream`](crate::ClientStream) returns it inside an [`io::Error`].
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+#[allow(missing_docs)] // each message is its variant's documentation
+pub enum ConnectError {
+    #[error("the gate refused: {0}")]
+    Refused(Refusal),
+    #[error("the gate refused for a reason, number {0}, that this version does not know")]
+    UnknownRefusal(u8),
+    #[error("the server is not a gate of this version; check the address, or connect directly")]
+    NotAGate,
+    #[error("the client did not start with a TLS ClientHello; is it using https?")]
+    NotTls,
+    #[error("the puzzle was not solved within the budget of {0:?}; allow more, or try later")]
+    OverBudget(Duration),
+    #[error("cannot solve the gate's puzzle: {0}")]
+    Unsolvable(cll_puzzles::Error),
+    #[error("the gate did not answer in time")]
+    TimedOut,
+    #[error("the connection to the gate failed: {0}")]
+    Io(#[from] io::Error),
+}
+
+impl From<ConnectError> for io::Error {
+    fn from(error: ConnectError) -> Self {
+        let kind = match &error {
+            ConnectError::Refused(_) | ConnectError::UnknownRefusal(_) => {
+                io::ErrorKind::ConnectionRefused
+            }
+            ConnectError::OverBudget(_) | ConnectError::TimedOut => io::ErrorKind::TimedOut,
+            ConnectError::Io(cause) => cause.kind(),
+            _ => io::ErrorKind::InvalidData,
+        };
+        Self::new(kind, error)
+    }
+}
+
+pub(crate) fn check_range<T: PartialOrd + std::fmt::Debug>(
+    what: &str,
+    value: T,
+    range: RangeInclusive<T>,
+) -> Result<(), Error> {
+    if range.contains(&value) {
+        return Ok(());
+    }
+    let (min, max) = range.into_inner();
+    Err(Error::Setting(format!("{what} is {value:?}, but must be from {min:?} to {max:?}")))
+}
+
+/// From a millisecond to 30 days, so that adding it to an instant cannot overflow.
+pub(crate) fn check_timeout(what: &str, timeout: Duration) -> Result<(), Error> {
+    check_range(what, timeout, Duration::from_millis(1)..=Duration::from_secs(30 * 86_400))
+}

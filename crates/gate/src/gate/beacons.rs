@@ -1,0 +1,41 @@
+//! The memory of solutions to beacons' puzzles.
+
+use std::{
+    sync::{Arc, Mutex, PoisonError},
+    time::Duration,
+};
+
+use cll_beacon::Beacon;
+use cll_puzzles::admission::Verifier;
+
+const SOLUTIONS_PER_BEACON: usize = 1 << 18;
+/// Far longer than any beacon is accepted. A verifier is dropped with its beacon instead.
+const RETENTION: Duration = Duration::from_secs(30 * 86_400);
+
+/// A verifier for each of the two newest beacons that clients have used, oldest first.
+///
+/// Tying the memory to the beacon rules out a replay whatever the period is and the clocks do.
+#[derive(Debug, Default)]
+pub(super) struct RecentBeacons(Mutex<Vec<(Beacon, Arc<Verifier>)>>);
+
+impl RecentBeacons {
+    /// There is none for a beacon whose solutions may have been forgotten.
+    pub(super) fn verifier(&self, beacon: Beacon) -> Option<Arc<Verifier>> {
+        let mut recent = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some((_, verifier)) = recent.iter().find(|(known, _)| *known == beacon) {
+            return Some(Arc::clone(verifier));
+        }
+        // Each server numbers its own beacons, so the value breaks ties.
+        let age = |beacon: &Beacon| (beacon.time(), *beacon.value());
+        if let [(oldest, _), _] = &recent[..] {
+            if age(&beacon) <= age(oldest) {
+                return None;
+            }
+            recent.remove(0);
+        }
+        let verifier = Arc::new(Verifier::new(SOLUTIONS_PER_BEACON, RETENTION).ok()?);
+        recent.push((beacon, Arc::clone(&verifier)));
+        recent.sort_by_key(|(beacon, _)| age(beacon));
+        Some(verifier)
+    }
+}

@@ -1,0 +1,17 @@
+#![doc = include_str!("../README.md")]
+#![forbid(unsafe_code)]
+
+mod client;
+mod error;
+mod gate;
+mod hello;
+pub mod keys;
+mod proxy;
+mod refusal;
+mod wire;
+
+pub use client::{ClientStream, Connector, ConnectorConfig};
+pub use error::{ConnectError, Error};
+pub use gate::{Admitted, Gate, GateConfig, Puzzles};
+pub use proxy::{Forwarder, Front, FrontConfig, ProxyProtocol};
+pub use refusal::Refusal;
