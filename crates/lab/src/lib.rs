@@ -4,6 +4,8 @@
 #![forbid(unsafe_code)]
 
 pub mod beacon;
+#[cfg(feature = "gate")]
+pub mod gate;
 pub mod lan;
 pub mod packets;
 pub mod sim;

@@ -28,7 +28,7 @@ pub struct Process {
 }
 
 impl Process {
-    pub(super) fn spawn(program: &str, arguments: &[&str], folder: &Path) -> Self {
+    pub(crate) fn spawn(program: &str, arguments: &[&str], folder: &Path) -> Self {
         let log = NamedTempFile::new().unwrap();
         let mut command = Command::new("setpriv");
         command.args(["--pdeathsig", "KILL", program]).args(arguments).current_dir(folder);
