@@ -18,11 +18,14 @@ const FLOOD_CONNECTIONS: usize = 2000;
 const PER_SECOND: u32 = 25;
 const SECONDS: u32 = 12;
 
-pub(crate) async fn of_hellos(site: &Site) {
+pub(crate) async fn of_hellos() {
     println!("without the gate");
-    let without = during(site, Attack::Hello, site.address, site.address).await;
+    let site = Site::start();
+    let without = during(&site, Attack::Hello, site.address, site.address).await;
+    // It would be busy with its backlog for seconds more.
+    drop(site);
     println!("with the gate");
-    let with = through_gate(site, Attack::Hello).await;
+    let with = through_gate(Attack::Hello).await;
 
     let path = Path::new(env!("CARGO_TARGET_TMPDIR")).join("tls-gate.svg");
     let series = [("without the gate", &without[..]), ("with the gate", &with)];
@@ -31,11 +34,12 @@ pub(crate) async fn of_hellos(site: &Site) {
 }
 
 /// The attacker solves on all cores, and so takes time from the honest client's solver too.
-pub(crate) async fn of_solvers(site: &Site) {
-    through_gate(site, Attack::Solving(Connector::new(Default::default()).unwrap())).await;
+pub(crate) async fn of_solvers() {
+    through_gate(Attack::Solving(Connector::new(Default::default()).unwrap())).await;
 }
 
-async fn through_gate(site: &Site, attack: Attack) -> Vec<Sample> {
+async fn through_gate(attack: Attack) -> Vec<Sample> {
+    let site = &Site::start();
     let gate = Proxy::serve(GATE, site, site.address, "");
     let solver = Proxy::connect(GATE, site, gate.address, "");
     during(site, attack, gate.address, solver.address).await

@@ -9,8 +9,8 @@ use crate::{
     measure::{cpu_seconds, quantile, saturate},
 };
 
-const ROUNDS: usize = 11;
-const TURN: Duration = Duration::from_millis(700);
+const ROUNDS: usize = 9;
+const TURN: Duration = Duration::from_millis(500);
 
 pub(crate) async fn run(site: &Site) {
     let (gate, haproxy) = (Proxy::serve(GATE, site, site.address, ""), site.haproxy());

@@ -22,8 +22,8 @@ async fn main() {
     for name in if names.is_empty() { &all[..] } else { &names[..] } {
         println!("\n== {name}");
         match name.as_str() {
-            "flood" => flood::of_hellos(&Site::start()).await,
-            "solving-flood" => flood::of_solvers(&Site::start()).await,
+            "flood" => flood::of_hellos().await,
+            "solving-flood" => flood::of_solvers().await,
             "idle" => idle::run(&Site::start()).await,
             "signatures" => signatures::run(),
             "table3" => table3::run(&Site::start()).await,

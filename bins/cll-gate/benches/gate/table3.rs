@@ -16,7 +16,7 @@ use crate::{
     measure::{cpu_seconds, paced, saturate, summary},
 };
 
-const SECONDS: u32 = 3;
+const SECONDS: u32 = 2;
 const TURN: Duration = Duration::from_secs(SECONDS as u64);
 const TWELVE_BITS: &str = "--puzzles always --min-work 2^12 --max-work 2^12";
 

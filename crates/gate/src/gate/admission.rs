@@ -79,7 +79,7 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Admission<'_, S> {
         match opening {
             _ if self.listed => Ok((scheduler.join(now, Class::Listed, Work::default()), None)),
             None if config.authenticated_only => Err(Refusal::KeyRequired),
-            None => Ok((scheduler.join_unproven(now)?, None)),
+            None => Ok((scheduler.join_unproven(now, self.visitor.seat.crowd())?, None)),
             Some(Message::Offer { has_key }) => self.take_offer(has_key).await,
             Some(Message::Answer(proof)) => Ok(self.reward(examiner.redeem(&proof, hello)?)),
             Some(Message::BeaconAnswer { beacon, proof }) => {
@@ -101,7 +101,7 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Admission<'_, S> {
         let work = match sign {
             true => scheduler.load(Instant::now()).work,
             false if config.authenticated_only => return Err(Refusal::KeyRequired),
-            false => match scheduler.offer(Instant::now()) {
+            false => match scheduler.offer(Instant::now(), self.visitor.seat.crowd()) {
                 Ok(turn) => return Ok((turn, None)),
                 Err(work) => Some(work),
             },

@@ -39,3 +39,26 @@ impl RecentBeacons {
         Some(verifier)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::time::SystemTime;
+
+    use cll_beacon::{Folder, FolderConfig};
+
+    use super::*;
+
+    #[test]
+    fn a_beacon_keeps_one_memory_and_never_gets_a_fresh_one() {
+        let folder = tempfile::tempdir().unwrap();
+        let server =
+            Folder::create(folder.path(), &FolderConfig::default(), SystemTime::now()).unwrap();
+        let recent = RecentBeacons::default();
+        let verifier = |index| recent.verifier(server.generator().beacon(index));
+
+        let [second, first] = [2, 1].map(|index| verifier(index).unwrap());
+        assert!(Arc::ptr_eq(&first, &verifier(1).unwrap()));
+        assert!(verifier(3).is_some() && verifier(1).is_none());
+        assert!(Arc::ptr_eq(&second, &verifier(2).unwrap()));
+    }
+}

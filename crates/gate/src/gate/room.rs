@@ -68,6 +68,11 @@ impl Seat {
         }
     }
 
+    /// The weight of all seats of its source.
+    pub(crate) fn crowd(&self) -> usize {
+        self.room.lock().parties.get(&self.source).map_or(0, |party| party.weight)
+    }
+
     /// Becomes the newest.
     pub(crate) fn renew(&mut self) {
         let mut seating = self.room.lock();

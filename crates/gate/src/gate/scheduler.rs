@@ -106,25 +106,29 @@ impl Scheduler {
 
     /// Gives a client that can solve a turn for free, or else names its price. Deciding both at
     /// once keeps it from landing behind a flood that began in between.
-    pub(super) fn offer(self: &Arc<Self>, now: Instant) -> Result<Turn, Work> {
+    pub(super) fn offer(self: &Arc<Self>, now: Instant, crowd: usize) -> Result<Turn, Work> {
         let mut state = self.lock();
         match self.demand(&mut state, now) {
             Some(work) => Err(work),
             None => {
                 // A backlog may be left from the load just past, which it could have paid to skip.
-                let rank = Work::from_hashes((self.config.puzzles == Puzzles::Auto).into());
+                let rank = rank(if self.config.puzzles == Puzzles::Auto { 0 } else { crowd });
                 Ok(self.enqueue(state, now, Class::Unproven, rank))
             }
         }
     }
 
     /// Queues a client that cannot solve, unless such clients have no share at present.
-    pub(super) fn join_unproven(self: &Arc<Self>, now: Instant) -> Result<Turn, Refusal> {
+    pub(super) fn join_unproven(
+        self: &Arc<Self>,
+        now: Instant,
+        crowd: usize,
+    ) -> Result<Turn, Refusal> {
         let mut state = self.lock();
         if self.unproven_quota(&mut state, now) == 0 {
             return Err(Refusal::PuzzleRequired);
         }
-        Ok(self.enqueue(state, now, Class::Unproven, Work::default()))
+        Ok(self.enqueue(state, now, Class::Unproven, rank(crowd)))
     }
 
     pub(super) fn join(self: &Arc<Self>, now: Instant, class: Class, work: Work) -> Turn {
@@ -211,6 +215,12 @@ impl Scheduler {
     }
 }
 
+/// Among those that prove nothing, the fewer connections its source has waiting, the sooner a
+/// client's turn comes. Else a flood from one address would take their whole share.
+fn rank(crowd: usize) -> Work {
+    Work::from_hashes(u64::MAX - crowd as u64)
+}
+
 #[cfg(test)]
 mod tests {
     use std::time::Duration;
@@ -258,7 +268,7 @@ mod tests {
         flood.drain(..10);
         assert_eq!(granted(&flood), 2);
         assert_eq!(granted(&join(&scheduler, Class::Solved, 8)), 8);
-        assert_eq!(scheduler.offer(Instant::now()).unwrap_err(), WORK);
+        assert_eq!(scheduler.offer(Instant::now(), 1).unwrap_err(), WORK);
         assert_eq!(scheduler.load(Instant::now() + 2 * HOUR).work, None);
     }
 
@@ -275,8 +285,11 @@ mod tests {
     fn with_no_share_they_are_refused_under_load_only() {
         let scheduler = scheduler(0);
         let _turns: Vec<_> =
-            (0..10).map(|_| scheduler.join_unproven(Instant::now()).unwrap()).collect();
-        assert_eq!(scheduler.join_unproven(Instant::now()).unwrap_err(), Refusal::PuzzleRequired);
+            (0..10).map(|_| scheduler.join_unproven(Instant::now(), 1).unwrap()).collect();
+        assert_eq!(
+            scheduler.join_unproven(Instant::now(), 1).unwrap_err(),
+            Refusal::PuzzleRequired
+        );
     }
 
     #[test]

@@ -28,7 +28,7 @@ pub(super) struct Visitor<S> {
     /// Whether it began with a gate's message. No other client is ever sent one.
     pub(super) understands: bool,
     hello_len: usize,
-    seat: Seat,
+    pub(super) seat: Seat,
 }
 
 impl<S: AsyncRead + AsyncWrite + Unpin> Visitor<S> {

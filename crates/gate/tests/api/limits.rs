@@ -59,6 +59,23 @@ async fn a_handshake_counts_until_the_server_writes_and_one_that_hung_up_is_skip
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_stock_client_goes_before_a_flood_from_another_address_that_fills_the_queue() {
+    let (gate, first) = busy_gate(|config| config.max_waiting = 128).await;
+    let mut flood = Vec::new();
+    for _ in 0..100 {
+        flood.push(Visit::new(&gate, &[&hello(1)]).await);
+    }
+    sleep(MOMENT).await;
+    assert_eq!(metric(&gate, "queued"), 32);
+    let honest = Visit::from([192, 0, 2, 2], &gate, &[&hello(2)]).await;
+    sleep(MOMENT).await;
+    // The flood's first had no crowd around it either.
+    drop(first);
+    drop(flood.remove(0).verdict().await);
+    assert!(honest.verdict().await.is_ok());
+}
+
+#[tokio::test(start_paused = true)]
 async fn stalled_connections_push_out_only_each_other() {
     let gate = gate(|config| (config.puzzles, config.max_waiting) = (Puzzles::Auto, 128));
     let (slow, mut stalled) = (Visit::from([192, 0, 2, 2], &gate, &[]).await, Vec::new());

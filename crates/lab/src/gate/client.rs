@@ -3,7 +3,7 @@ use std::{io, net::SocketAddr, sync::Arc, time::Duration};
 use cll_gate::Connector;
 use tokio::{
     io::{AsyncBufReadExt, AsyncRead, AsyncWrite, AsyncWriteExt, BufReader},
-    net::TcpStream,
+    net::TcpSocket,
     time::timeout,
 };
 use tokio_rustls::{
@@ -20,6 +20,8 @@ use tokio_rustls::{
 
 use super::Site;
 
+/// Not the address that floods come from.
+const SOURCE: ([u8; 4], u16) = ([127, 0, 0, 2], 0);
 const PATIENCE: Duration = Duration::from_secs(20);
 
 /// A rustls client of a [`Site`], which makes a full handshake every time.
@@ -87,7 +89,9 @@ impl TlsClient {
         body: &mut (impl AsyncWrite + Unpin),
     ) -> io::Result<u64> {
         let get = async {
-            let stream = TcpStream::connect(address).await?;
+            let socket = TcpSocket::new_v4()?;
+            socket.bind(SOURCE.into())?;
+            let stream = socket.connect(address).await?;
             stream.set_nodelay(true)?;
             match &self.connector {
                 Some(it) => Self::request(self.handshake(it.wrap(stream)).await?, path, body).await,
