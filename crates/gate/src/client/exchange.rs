@@ -88,18 +88,6 @@ impl<'a> Exchange<'a> {
         self.take(self.ask(stream, &answer.to_bytes()).await?)
     }
 
-    /// Opens a new connection with the answer to an earlier one's challenge.
-    pub(crate) async fn resume<S>(
-        &self,
-        stream: &mut S,
-        answer: &Message,
-    ) -> Result<(), ConnectError>
-    where
-        S: AsyncRead + AsyncWrite + Unpin,
-    {
-        self.take(self.ask(stream, &[&answer.to_bytes(), self.hello].concat()).await?)
-    }
-
     fn take(&self, verdict: Message) -> Result<(), ConnectError> {
         match verdict {
             Message::Admitted { demand } => {

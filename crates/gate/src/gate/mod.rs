@@ -5,6 +5,7 @@ mod admitted;
 mod beacons;
 mod config;
 mod examiner;
+mod ledger;
 pub(crate) mod metrics;
 pub(crate) mod room;
 mod scheduler;

@@ -11,7 +11,10 @@ use cll_puzzles::{
 };
 use tokio::sync::oneshot;
 
-use super::{GateConfig, Puzzles};
+use super::{
+    GateConfig, Puzzles,
+    ledger::{Ledger, Receipt},
+};
 use crate::{Error, Refusal};
 
 /// What a connection has shown.
@@ -42,12 +45,14 @@ impl Class {
 pub(crate) struct Commitment {
     scheduler: Arc<Scheduler>,
     pub(super) class: Class,
+    receipt: Option<Receipt>,
 }
 
 impl Drop for Commitment {
     fn drop(&mut self) {
         let mut state = self.scheduler.lock();
         state.committed -= 1;
+        self.receipt = None;
         state.unproven_committed -= usize::from(self.class == Class::Unproven);
         self.scheduler.dispatch(state);
     }
@@ -55,7 +60,12 @@ impl Drop for Commitment {
 
 /// A place in a queue. It fails if the place is lost.
 pub(super) type Turn = oneshot::Receiver<Commitment>;
-type Waiter = oneshot::Sender<Commitment>;
+
+#[derive(Debug)]
+struct Waiter {
+    sender: oneshot::Sender<Commitment>,
+    receipt: Option<Receipt>,
+}
 
 #[derive(Debug, Clone, Copy)]
 pub(super) struct Load {
@@ -73,6 +83,7 @@ pub(super) struct Scheduler {
 #[derive(Debug)]
 struct State {
     governor: Governor,
+    ledger: Ledger,
     committed: usize,
     unproven_committed: usize,
     authenticated: Queue<Waiter>,
@@ -86,6 +97,7 @@ impl Scheduler {
         let queue = || Queue::new(config.max_waiting / 4, config.queue_timeout);
         let state = Mutex::new(State {
             governor: Governor::new(config.load.clone())?,
+            ledger: Ledger::default(),
             committed: 0,
             unproven_committed: 0,
             authenticated: queue()?,
@@ -142,33 +154,35 @@ impl Scheduler {
         class: Class,
         work: Work,
     ) -> Turn {
-        let (waiter, turn) = oneshot::channel();
+        let (sender, turn) = oneshot::channel();
+        let has_paid = matches!(class, Class::Authenticated | Class::Solved);
+        let receipt = has_paid.then(|| state.ledger.enter(work));
         let queue = match class {
             Class::Authenticated => &mut state.authenticated,
             Class::Solved => &mut state.solved,
             Class::Unproven => &mut state.unproven,
             Class::Listed => {
                 // `turn` is alive, so this cannot fail and drop the commitment under the lock.
-                let _ = waiter.send(self.commit(&mut state, class));
+                let _ = sender.send(self.commit(&mut state, class, None));
                 return turn;
             }
         };
-        queue.push(now, work, waiter);
+        queue.push(now, work, Waiter { sender, receipt });
         self.dispatch(state);
         turn
     }
 
     fn dispatch(self: &Arc<Self>, mut state: MutexGuard<'_, State>) {
         let (now, mut granted) = (Instant::now(), Vec::new());
-        while let Some((waiter, class)) = self.next(&mut state, now) {
-            if !waiter.is_closed() {
-                granted.push((waiter, self.commit(&mut state, class)));
+        while let Some((Waiter { sender, receipt }, class)) = self.next(&mut state, now) {
+            if !sender.is_closed() {
+                granted.push((sender, self.commit(&mut state, class, receipt)));
             }
         }
         // A commitment that nobody receives takes the lock as it is dropped.
         drop(state);
-        for (waiter, commitment) in granted {
-            let _ = waiter.send(commitment);
+        for (sender, commitment) in granted {
+            let _ = sender.send(commitment);
         }
     }
 
@@ -188,10 +202,15 @@ impl Scheduler {
         state.solved.pop(now).map(|waiter| (waiter, Class::Solved))
     }
 
-    fn commit(self: &Arc<Self>, state: &mut State, class: Class) -> Commitment {
+    fn commit(
+        self: &Arc<Self>,
+        state: &mut State,
+        class: Class,
+        receipt: Option<Receipt>,
+    ) -> Commitment {
         state.committed += 1;
         state.unproven_committed += usize::from(class == Class::Unproven);
-        Commitment { scheduler: Arc::clone(self), class }
+        Commitment { scheduler: Arc::clone(self), class, receipt }
     }
 
     /// How many of the committed handshakes may be for clients that have proven nothing.
@@ -204,9 +223,13 @@ impl Scheduler {
         }
     }
 
-    /// Those that wait without having solved are no load: harder puzzles would not deter them.
+    /// Those that wait without having solved are no load, nor are those that solved a puzzle from
+    /// when it was cheaper: harder puzzles would not deter them, and only hurt everyone else.
     fn demand(&self, state: &mut State, now: Instant) -> Option<Work> {
+        let underpaid = state.governor.demand().map_or(0, |price| state.ledger.below(price));
         let load = state.committed + state.authenticated.len() + state.solved.len();
+        // The latter do keep the price from falling back to what they paid.
+        let load = load.saturating_sub(underpaid).max(load.min(self.config.load.high - 1));
         self.config.work_to_ask(state.governor.update(now, load))
     }
 
@@ -270,6 +293,18 @@ mod tests {
         assert_eq!(granted(&join(&scheduler, Class::Solved, 8)), 8);
         assert_eq!(scheduler.offer(Instant::now(), 1).unwrap_err(), WORK);
         assert_eq!(scheduler.load(Instant::now() + 2 * HOUR).work, None);
+    }
+
+    #[test]
+    fn a_stock_of_cheap_solutions_raises_the_price_once_and_then_waits_behind_it() {
+        let (scheduler, start) = (scheduler(20), Instant::now() + HOUR / 2);
+        let mut flood = join(&scheduler, Class::Solved, 100);
+        for hours in 1..9 {
+            assert_eq!(scheduler.load(start + hours * HOUR).work, Some(WORK.doubled()));
+        }
+        let honest = scheduler.join(Instant::now(), Class::Solved, WORK.doubled());
+        flood.remove(0);
+        assert_eq!(granted(&[honest]), 1);
     }
 
     #[test]

@@ -121,7 +121,9 @@ impl Shared {
                 ConnectError::Io(_) | ConnectError::Refused(Refusal::Evicted | Refusal::TimedOut),
             ) => {
                 gate = self.dial().await?;
-                exchange.resume(&mut gate, &answer).await?;
+                if exchange.open(&mut gate, &answer).await?.is_some() {
+                    return Err(ConnectError::NotAGate);
+                }
             }
             outcome => outcome?,
         }
