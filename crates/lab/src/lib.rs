@@ -5,6 +5,8 @@
 
 pub mod beacon;
 pub mod flood;
+#[cfg(feature = "gate")]
+pub mod gate;
 pub mod lan;
 pub mod packets;
 pub mod sim;
