@@ -96,6 +96,11 @@ impl Certificate {
         &self.holder.roles
     }
 
+    /// The terms of an assignment.
+    pub fn terms(&self) -> Option<&[u8]> {
+        self.holder.terms.as_deref()
+    }
+
     /// The holder's key.
     pub fn public_key(&self) -> &PublicKey {
         &self.key

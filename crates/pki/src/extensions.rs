@@ -6,14 +6,14 @@ use x509_cert::{
     TbsCertificate,
     der::{
         self, Any, Decode, Encode, Tag, Tagged,
-        asn1::OctetString,
+        asn1::{OctetString, SetOfVec},
         oid::{AssociatedOid, ObjectIdentifier},
     },
     ext::{
         Extension,
         pkix::{
             AuthorityKeyIdentifier, BasicConstraints, ExtendedKeyUsage, KeyUsage, KeyUsages,
-            SubjectAltName, SubjectKeyIdentifier,
+            SubjectAltName, SubjectDirectoryAttributes, SubjectKeyIdentifier,
             name::{GeneralName, OtherName},
         },
     },
@@ -61,6 +61,14 @@ pub(crate) fn for_holder(
         extensions.push(encode(SubjectAltName::OID, false, &names)?);
     }
 
+    // An attribute, because an extension's own OID cannot be written raw.
+    if let Some(terms) = &holder.terms {
+        let values = SetOfVec::try_from([Any::new(Tag::OctetString, terms.as_slice())?])?;
+        let kind = Any::new(Tag::ObjectIdentifier, Role::Submission.oid())?;
+        let attributes = vec![vec![kind, Any::encode_from(&values)?]];
+        extensions.push(encode(SubjectDirectoryAttributes::OID, false, &attributes)?);
+    }
+
     // OpenSSL needs this to tell apart two CAs of one name.
     if let Some((_, SubjectKeyIdentifier(id))) = issuer.get()? {
         let id = AuthorityKeyIdentifier { key_identifier: Some(id), ..Default::default() };
@@ -71,7 +79,11 @@ pub(crate) fn for_holder(
 
 pub(crate) fn read_holder(name: String, tbs: &TbsCertificate) -> Result<Template, Error> {
     let roles = read_roles(tbs).map_err(Error::malformed)?;
-    let mut holder = Template { name, mac: None, addresses: Vec::new(), roles };
+    let terms = match roles.contains(&Role::Submission) {
+        true => read_terms(tbs).map_err(Error::malformed)?,
+        false => None,
+    };
+    let mut holder = Template { name, mac: None, addresses: Vec::new(), roles, terms };
     let names = tbs.get::<SubjectAltName>().map_err(Error::malformed)?;
     for name in names.into_iter().flat_map(|(_, names)| names.0) {
         match name {
@@ -110,6 +122,21 @@ fn read_roles(tbs: &TbsCertificate) -> der::Result<Vec<Role>> {
             .any(|usage| usage.tag() == Tag::ObjectIdentifier && usage.value() == role.oid())
     };
     Ok(Role::ALL.into_iter().filter(granted).collect())
+}
+
+fn read_terms(tbs: &TbsCertificate) -> der::Result<Option<Vec<u8>>> {
+    let extensions = tbs.extensions.iter().flatten();
+    for extension in extensions.filter(|found| found.extn_id == SubjectDirectoryAttributes::OID) {
+        for attribute in Vec::<Vec<Any>>::from_der(extension.extn_value.as_bytes())? {
+            if let [kind, values] = attribute.as_slice()
+                && kind.tag() == Tag::ObjectIdentifier
+                && kind.value() == Role::Submission.oid()
+            {
+                return Ok(Some(OctetString::from_der(values.value())?.into_bytes()));
+            }
+        }
+    }
+    Ok(None)
 }
 
 pub(crate) fn is_authority(tbs: &TbsCertificate) -> der::Result<bool> {

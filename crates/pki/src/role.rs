@@ -8,6 +8,8 @@ pub enum Role {
     Host,
     /// Also forwards packets whose source is outside the LAN.
     Router,
+    /// Sets the terms of an assignment, and signs receipts for what is handed in.
+    Submission,
 }
 
 /// The DER contents of the OID `2.25.288440138592348799498851287420011178222.n`, below a UUID as
@@ -20,12 +22,13 @@ const fn role_oid(n: u8) -> [u8; 21] {
 }
 
 impl Role {
-    pub(crate) const ALL: [Self; 2] = [Self::Host, Self::Router];
+    pub(crate) const ALL: [Self; 3] = [Self::Host, Self::Router, Self::Submission];
 
     pub(crate) fn oid(self) -> &'static [u8] {
         match self {
             Self::Host => &const { role_oid(1) },
             Self::Router => &const { role_oid(2) },
+            Self::Submission => &const { role_oid(4) },
         }
     }
 }
@@ -35,6 +38,7 @@ impl fmt::Display for Role {
         f.pad(match self {
             Self::Host => "host",
             Self::Router => "router",
+            Self::Submission => "submission",
         })
     }
 }

@@ -14,6 +14,8 @@ pub struct Template {
     pub addresses: Vec<IpAddr>,
     /// What the holder may do.
     pub roles: Vec<Role>,
+    /// The terms that go with [`Role::Submission`]. This crate does not interpret them.
+    pub terms: Option<Vec<u8>>,
 }
 
 impl Template {
@@ -24,6 +26,18 @@ impl Template {
             mac: Some(mac),
             addresses: addresses.into_iter().collect(),
             roles: vec![Role::Host],
+            terms: None,
+        }
+    }
+
+    /// An assignment with the given terms.
+    pub fn assignment(name: &str, terms: Vec<u8>) -> Self {
+        Self {
+            name: name.to_owned(),
+            mac: None,
+            addresses: Vec::new(),
+            roles: vec![Role::Submission],
+            terms: Some(terms),
         }
     }
 

@@ -40,6 +40,20 @@ fn trusting(authorities: &[&Authority]) -> TrustBundle {
 }
 
 #[test]
+fn an_assignment_carries_its_terms_and_is_no_host() {
+    let (now, day) = (SystemTime::now(), Duration::from_secs(86_400));
+    let [own, holder] = [(); 2].map(|()| PrivateKey::generate(KeyType::Ed25519).unwrap());
+    let ca = Authority::create("Faculty", own, now, day).unwrap();
+    let template = Template::assignment("Essay 1", b"any bytes".to_vec());
+    let certificate = ca.issue(&template, holder.public_key(), now, day).unwrap();
+    assert_eq!(certificate.terms(), Some(&b"any bytes"[..]));
+
+    let trust = TrustBundle::new([ca.certificate().clone()]).unwrap();
+    trust.verify(&certificate, Role::Submission, now).unwrap();
+    assert!(trust.verify(&certificate, Role::Host, now).is_err());
+}
+
+#[test]
 fn every_key_type_issues_signs_and_survives_pem() {
     for key_type in [KeyType::Ed25519, KeyType::P256, KeyType::Rsa2048] {
         let pem = PrivateKey::generate(key_type).unwrap().to_pem();
