@@ -1,0 +1,138 @@
+//! The author's commands.
+
+use std::{
+    env,
+    io::{self, IsTerminal, Write},
+    path::Path,
+    process::ExitCode,
+    slice,
+    time::{Duration, Instant},
+};
+
+use cll_submit::{Anchor, Controls, Destination, Event, Gui, Job, Outcome, Puzzle, Receipt};
+use serde_json::json;
+
+use crate::{
+    Result,
+    cli::{Machine, Solve},
+    exit_code, note, print,
+};
+
+/// How often progress goes into a log, as opposed to a terminal.
+const LOG_EVERY: Duration = Duration::from_secs(60);
+
+pub(crate) fn solve(solve: Solve) -> Result {
+    let puzzle = Puzzle::load(&solve.puzzle, solve.machine.trust.as_deref())?;
+    let mut job = Job::new(&solve.document, solve.author);
+    job.duration = solve.duration.unwrap_or(job.duration);
+    (job.restart, job.keep_awake) = (solve.restart, !solve.machine.allow_sleep);
+    job.checkpoint_every = solve.checkpoint_every;
+
+    let controls = Controls::new();
+    if let Some(url) = &solve.submit {
+        let token = solve.token.or_else(|| env::var("OSRTLP_TOKEN").ok());
+        controls.submit_to(Destination::new(url, token.as_deref())?);
+    }
+    let interrupted = controls.clone();
+    ctrlc::set_handler(move || interrupted.stop())?;
+    note(puzzle.describe());
+    if solve.machine.trust.is_none() {
+        note("osrtlp: the puzzle is intact; to check who issued it, give --trust");
+    }
+
+    let mut display = Display { json: solve.json, width: 0, logged: Instant::now() };
+    let outcome = cll_submit::solve(&puzzle, &job, &controls, |event| display.show(event));
+    display.redraw("");
+    let outcome = outcome?;
+    summarise(&outcome, solve.json)?;
+    match outcome.verdict {
+        Some(verdict) => Ok(exit_code(&[verdict])),
+        None if solve.submit.is_some() => Err("not handed in; run the same command again".into()),
+        None => Ok(ExitCode::SUCCESS),
+    }
+}
+
+fn summarise(outcome: &Outcome, json: bool) -> Result {
+    let [proof, frozen] = [&outcome.proof, &outcome.frozen].map(|path| path.to_string_lossy());
+    let receipt = outcome.receipt.as_deref().map(Path::to_string_lossy);
+    if json {
+        let mut line = json!(outcome.progress);
+        (line["proof"], line["frozen"]) = (json!(proof), json!(frozen));
+        (line["receipt"], line["verdict"]) = (json!(receipt), json!(outcome.verdict));
+        return print(line);
+    }
+    match (&outcome.verdict, receipt) {
+        (Some(verdict), Some(receipt)) => print(format_args!("{verdict}\nKeep {receipt}.")),
+        _ => print(format_args!(
+            "Stopped with {:.1}s of credit. The proof is {proof}, for {frozen}.\n\
+             The clock runs on, so hand both in now, or resume with the same command.",
+            outcome.progress.credit_seconds
+        )),
+    }
+}
+
+struct Display {
+    json: bool,
+    /// Of the line of progress on the terminal.
+    width: usize,
+    logged: Instant,
+}
+
+impl Display {
+    fn show(&mut self, event: Event) {
+        if let (true, Event::Started(progress) | Event::Progress(progress)) = (self.json, &event) {
+            // Output that nobody reads is no reason to stop.
+            let _ = print(json!(progress));
+        }
+        match event {
+            Event::Started(progress) => note(progress.advice),
+            Event::Progress(_) if self.json => {}
+            Event::Progress(now) if io::stderr().is_terminal() => self.redraw(&now.to_string()),
+            Event::Progress(progress) if self.logged.elapsed() >= LOG_EVERY => {
+                self.logged = Instant::now();
+                note(progress);
+            }
+            Event::Notice(text) => {
+                self.redraw("");
+                note(format_args!("osrtlp: {text}"));
+            }
+            _ => {}
+        }
+    }
+
+    /// With spaces, since not every console knows the code that clears a line.
+    fn redraw(&mut self, line: &str) {
+        if self.width + line.len() > 0 {
+            let _ = write!(io::stderr(), "\r{:1$}\r{line}", "", self.width + "^C".len());
+        }
+        self.width = line.len();
+    }
+}
+
+pub(crate) fn gui(dir: &Path, port: u16, machine: &Machine) -> Result {
+    let gui = Gui::bind(port, dir, machine.trust.as_deref(), !machine.allow_sleep)?;
+    print(format_args!("Open this link, and leave this program running: {}", gui.url()))?;
+    gui.run()?;
+    Ok(ExitCode::SUCCESS)
+}
+
+pub(crate) fn receipt(
+    file: &Path,
+    anchor: Anchor<'_>,
+    document: Option<&Path>,
+    json: bool,
+) -> Result {
+    let receipt = Receipt::verify(file, anchor, document)?;
+    if json {
+        let mut report = json!(receipt.report());
+        report["assignment"] = json!(receipt.assignment());
+        print(serde_json::to_string_pretty(&report)?)?;
+    } else {
+        print(format_args!(
+            "Genuine receipt for \"{}\": {}",
+            receipt.assignment(),
+            receipt.report()
+        ))?;
+    }
+    Ok(exit_code(slice::from_ref(receipt.report())))
+}

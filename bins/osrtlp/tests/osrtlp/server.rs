@@ -1,0 +1,210 @@
+//! The web service, as scripts use it.
+
+use std::{
+    io::{self, Write},
+    net::TcpStream,
+};
+
+use super::*;
+
+const ADMIN: &str = "curl -sS -H \"Authorization: Bearer $(cat course/admin.token)\"";
+
+#[track_caller]
+fn post(desk: &Desk, url: &str, fields: &str, status: u16) -> Value {
+    let code = desk.ok(&format!("curl -sS -o answer -w %{{http_code}} {fields} {url}/submissions"));
+    assert_eq!(code, status.to_string(), "{fields}: {}", desk.read("answer"));
+    serde_json::from_str(&desk.read("answer")).unwrap()
+}
+
+#[track_caller]
+fn refused(desk: &Desk, url: &str, fields: &str, status: u16, reason: &str) {
+    let answer = post(desk, url, fields, status);
+    assert!(answer["error"].as_str().unwrap().contains(reason), "{answer}");
+}
+
+#[test]
+fn an_early_upload_needs_no_proof_and_a_retry_is_the_same_submission() {
+    let desk = Desk::with_course(3600, SLOW, "");
+    let (_server, url) = desk.serve("");
+    let first = post(&desk, &url, "-F author=Ada -F document=@essay.txt", 200);
+    assert_eq!(first["on_time"], true);
+    assert_eq!(post(&desk, &url, "-F document=@essay.txt -F 'author=Ada '", 200), first);
+
+    fs::write(desk.path("receipt"), first["receipt"].as_str().unwrap()).unwrap();
+    desk.says(
+        "osrtlp receipt receipt --puzzle course/puzzle.pem --document essay.txt",
+        0,
+        "ON TIME",
+    );
+    desk.says("osrtlp inspect receipt", 0, "essay.txt by Ada");
+    desk.says(
+        "osrtlp serve --dir course --listen 127.0.0.1:0",
+        1,
+        "another osrtlp is working here",
+    );
+}
+
+#[test]
+fn the_proof_fixes_the_time_and_only_its_own_file_may_follow() {
+    let desk = Desk::with_course(3600, SLOW, "");
+    let (_server, url) = desk.serve("");
+    desk.ok(&format!("{SOLVE} --for 50ms; echo Improved. > other.txt"));
+    refused(&desk, &url, "-F proof=@essay.txt.osr -F document=@other.txt", 400, "not the one");
+    refused(&desk, &url, "-F proof=@essay.txt.osr -F author=Eve", 400, "another author");
+    refused(&desk, &url, "-F proof=@other.txt", 400, "no proof is in it");
+
+    let first = post(&desk, &url, "-F proof=@essay.txt.osr", 200);
+    assert!(first["file_received"].is_null());
+    let other = post(&desk, &url, "-F author=Ada -F document=@other.txt", 200);
+    assert!(other["submission"] != first["submission"] && other["squarings"] == 0);
+    let whole = post(&desk, &url, "-F author=Ada -F document=@essay.txt", 200);
+    for field in ["submission", "received", "finished_by"] {
+        assert_eq!(whole[field], first[field]);
+    }
+    desk.ok(&format!(
+        "{ADMIN} -f {url}/admin/submissions/1/document -o copy; cmp copy essay.txt
+         {ADMIN} -f {url}/admin/submissions/1/proof -o copy.osr; osrtlp verify copy --dir course"
+    ));
+}
+
+#[test]
+fn a_stalled_upload_counts_from_its_last_byte() {
+    let desk = Desk::with_course(3600, SLOW, "");
+    let (_server, url) = desk.serve("");
+    let part = "--b\r\nContent-Disposition: form-data; name=";
+    let begun =
+        format!("{part}author\r\n\r\nEve\r\n{part}document; filename=a\r\n\r\nBegun in time");
+    let rest = " and ended late.\r\n--b--\r\n";
+    let mut socket = TcpStream::connect(url.trim_start_matches("http://")).unwrap();
+    write!(
+        socket,
+        "POST /submissions HTTP/1.1\r\nHost: test\r\nConnection: close\r\nContent-Length: {}\r\n\
+         Content-Type: multipart/form-data; boundary=b\r\n\r\n{begun}",
+        begun.len() + rest.len()
+    )
+    .unwrap();
+    wait_for("the first bytes", || {
+        fs::read_dir(desk.path("course/store/incoming")).unwrap().next()
+    })
+    .unwrap();
+    desk.ok(&format!("osrtlp extend --dir course --deadline {}; sleep 0.1", in_seconds(0)));
+    socket.write_all(rest.as_bytes()).unwrap();
+    let answer = io::read_to_string(socket).unwrap();
+    assert!(answer.contains("\"on_time\":false"), "{answer}");
+}
+
+#[test]
+fn tokens_keep_one_author_from_submitting_as_another() {
+    let desk = Desk::with_course(3600, SLOW, "");
+    let (_server, url) = desk.serve("");
+    let tokens = desk.json("osrtlp token --dir course Ada Eve --json", 0);
+    let [ada, eve] = ["Ada", "Eve"].map(|name| tokens[name].as_str().unwrap());
+    desk.ok(&format!("{SOLVE} --for 0s"));
+
+    let as_ada = "-F author=Ada -F document=@essay.txt";
+    refused(&desk, &url, as_ada, 403, "missing or wrong");
+    refused(&desk, &url, &format!("{as_ada} -F token={eve}"), 403, "the token is for \"Eve\"");
+    refused(&desk, &url, &format!("-F proof=@essay.txt.osr -F token={eve}"), 400, "another author");
+    desk.start(&format!("{SOLVE} --submit {url}")).line_after("the server refuses: the token");
+    desk.says("osrtlp list --dir course", 0, "Nothing has been handed in");
+
+    desk.says(&format!("OSRTLP_TOKEN={ada} {SOLVE} --submit {url}"), 0, "ON TIME");
+    desk.ok("osrtlp token --dir course Ada");
+    refused(&desk, &url, &format!("{as_ada} -F token={ada}"), 403, "missing or wrong");
+}
+
+#[test]
+fn the_instructors_routes_need_the_token_and_forms_need_our_page() {
+    let desk = Desk::with_course(-60, SLOW, "");
+    let (_server, url) = desk.serve("");
+    post(&desk, &url, "-F author=Ada -F document=@essay.txt", 200);
+    let status =
+        |request: &str| desk.ok(&format!("curl -sS -o answer -w %{{http_code}} {request}"));
+    let extend = format!("--data-urlencode deadline={} {url}/admin/deadline", in_seconds(60));
+    let routes = [
+        "",
+        "/submissions.csv",
+        "/submissions.json",
+        "/submissions/1/document",
+        "/submissions/1/proof",
+    ];
+    for request in routes.map(|route| format!("{url}/admin{route}")).iter().chain([&extend]) {
+        assert_eq!(status(request), "401");
+        assert_eq!(status(&format!("-H 'Authorization: Bearer guess' {request}")), "401");
+    }
+    assert_eq!(status(&format!("-d token=guess {url}/admin/login")), "401");
+    assert_eq!(
+        status(&format!("-c jar -d token=$(cat course/admin.token) {url}/admin/login")),
+        "303"
+    );
+    assert_eq!(status(&format!("-b jar {extend}")), "403");
+
+    let on_time =
+        || desk.json(&format!("{ADMIN} {url}/admin/submissions.json"), 0)[0]["on_time"].clone();
+    assert_eq!(on_time(), false);
+    desk.ok(&format!("{ADMIN} -f {extend}"));
+    assert_eq!(on_time(), true);
+}
+
+#[test]
+fn names_stay_text_in_headers_paths_and_csv() {
+    let desk = Desk::with_course(3600, SLOW, "");
+    let (_server, url) = desk.serve("");
+    let fields =
+        "--form-string 'author==1+1' -F 'document=@essay.txt;filename=\"../../-é;x=y.html\"'";
+    assert_eq!(post(&desk, &url, fields, 200)["file"], "-é;x=y.html");
+    assert_eq!(desk.ok("find . -name '*.html'"), "");
+    let csv = desk.ok(&format!("{ADMIN} {url}/admin/submissions.csv"));
+    assert!(csv.contains("\n\"'-é;x=y.html\",\"'=1+1\","), "{csv}");
+    let head = desk.ok(&format!("{ADMIN} -i {url}/admin/submissions/1/document"));
+    for line in
+        ["attachment; filename=\"_1_1_-_-__x_y.html\";", "application/octet-stream", "nosniff"]
+    {
+        assert!(head.contains(line), "{head}");
+    }
+}
+
+#[test]
+fn sizes_and_rates_are_limited() {
+    let desk = Desk::with_course(3600, SLOW, "");
+    let (server, url) = desk.serve("--max-size 1kB --max-storage 1500");
+    desk.ok(
+        "head -c 1000 /dev/zero > a; head -c 999 /dev/zero > b; head -c 1001 /dev/zero > essay.txt",
+    );
+    refused(&desk, &url, "-F author=Ada -F document=@essay.txt", 413, "may have 1000 bytes");
+    post(&desk, &url, "-F author=Ada -F document=@a", 200);
+    refused(&desk, &url, "-F author=Ada -F document=@b", 507, "storage is full");
+    refused(&desk, &url, "-F author=Ada -F document=@a -F document=@b", 400, "at most once");
+    refused(&desk, &url, "-F document=@a", 400, "the author is missing");
+    refused(&desk, &url, "-d author=Ada", 400, "multipart/form-data");
+    assert_eq!(desk.ok("osrtlp list --dir course | wc -l; ls course/store/incoming").trim(), "1");
+    desk.start(&format!("{SOLVE} --submit {url}")).line_after("the server takes 1000");
+
+    drop(server);
+    let (_server, url) = desk.serve("--requests-per-minute 2");
+    let codes = desk.ok(&format!("curl -sS -o page -w '%{{http_code}} ' '{url}/?[1-3]'"));
+    assert_eq!(codes, "200 200 429 ");
+}
+
+#[test]
+fn only_the_wizards_own_page_can_drive_it() {
+    let desk = Desk::with_course(3600, SLOW, "");
+    let gui = desk.start("osrtlp gui --allow-sleep --trust course/ca.crt");
+    let link = gui.line_after("running: ");
+    let (url, token) = link.split_once('#').unwrap();
+    let status = |options: &str, route: &str| {
+        desk.ok(&format!("curl -sS -o answer -w %{{http_code}} {options} {url}api/{route}"))
+    };
+    let ours = format!("-H 'Authorization: Bearer {token}' --data-binary @course/puzzle.pem");
+    for route in ["status", "puzzle", "document?name=a", "start", "stop"] {
+        assert_eq!(status(if route == "status" { "" } else { "-d x" }, route), "403");
+    }
+    assert_eq!(status(&format!("{ours} -H 'Origin: https://example.com'"), "puzzle"), "403");
+    assert_eq!(status(&format!("{ours} -H 'Host: example.com'"), "puzzle"), "403");
+    assert_eq!(status(&ours, "puzzle"), "200");
+    assert_eq!(status(&ours, "document?name=../../escaped"), "200");
+    assert!(!desk.path("escaped").exists());
+
+    desk.ok(&format!("osrtlp init --dir other --name B --rate 1 --deadline {}", in_seconds(60)));
+    assert_eq!(status(&ours.replace("course/", "other/"), "puzzle"), "400");
+}

@@ -1,0 +1,117 @@
+//! The author's side: solving, saving and uploading at the same time.
+
+mod awake;
+mod engine;
+mod progress;
+mod session;
+mod upload;
+mod workspace;
+
+use std::{
+    path::{Path, PathBuf},
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    time::Duration,
+};
+
+use cll_puzzles::CancelToken;
+#[cfg(test)]
+pub(crate) use engine::{Engine, Plan};
+pub use progress::Progress;
+pub use session::solve;
+pub use upload::Destination;
+pub(crate) use workspace::WORK_SUFFIX;
+
+use crate::{Name, Report, terms::YEAR};
+
+/// What [`solve`] is to do.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct Job {
+    /// The finished document. The proof and the receipt are written beside it.
+    pub document: PathBuf,
+    /// Its author.
+    pub author: Name,
+    /// How much longer to solve: 366 days, which is the most, unless changed.
+    pub duration: Duration,
+    /// The time between checkpoints, from 10 ms to 10 s: one second unless changed.
+    pub checkpoint_every: Duration,
+    /// Puts earlier work aside, and starts on the document as it is now.
+    pub restart: bool,
+    /// Asks the system not to sleep. On unless changed.
+    pub keep_awake: bool,
+}
+
+impl Job {
+    /// Solves for `document` until it is stopped.
+    pub fn new(document: &Path, author: Name) -> Self {
+        Self {
+            document: document.to_owned(),
+            author,
+            duration: YEAR,
+            checkpoint_every: Duration::from_secs(1),
+            restart: false,
+            keep_awake: true,
+        }
+    }
+}
+
+/// Steers [`solve`] from other threads. Clones share their state.
+#[derive(Debug, Clone, Default)]
+pub struct Controls {
+    stop: CancelToken,
+    destination: Arc<Mutex<Option<Destination>>>,
+}
+
+impl Controls {
+    /// Neither stopped nor uploading.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Makes the solver save its work and return.
+    pub fn stop(&self) {
+        self.stop.cancel();
+    }
+
+    /// Makes the solver try to upload to `destination`, until that succeeds.
+    pub fn submit_to(&self, destination: Destination) {
+        *lock(&self.destination) = Some(destination);
+    }
+
+    fn destination(&self) -> Option<Destination> {
+        lock(&self.destination).clone()
+    }
+}
+
+/// What [`solve`] has to say while it runs.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub enum Event {
+    /// The document is frozen, a proof is on the disk, and the machine is measured.
+    Started(Progress),
+    /// A checkpoint is about to be written.
+    Progress(Progress),
+    /// Something that the author should read.
+    Notice(String),
+}
+
+/// How [`solve`] ended.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct Outcome {
+    /// The work that is on the disk.
+    pub progress: Progress,
+    /// The server's verdict, if it has the document.
+    pub verdict: Option<Report>,
+    /// The proof's file.
+    pub proof: PathBuf,
+    /// The copy of the document that the proof is for.
+    pub frozen: PathBuf,
+    /// The receipt's file, if the server sent one.
+    pub receipt: Option<PathBuf>,
+}
+
+/// Our locks guard values that are replaced whole or rolled back, so a panic leaves them sound.
+pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

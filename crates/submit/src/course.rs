@@ -1,0 +1,220 @@
+//! The institution's folder for one assignment.
+
+use std::{
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+use cll_pki::{
+    Authority, Certificate, KeyType, PrivateKey, Template,
+    files::{self, NewFile},
+};
+use cll_puzzles::{
+    ModulusSize,
+    timelock::{self, OpenEndedPrivateKey, Proving, squarings_per_second},
+};
+use zeroize::Zeroizing;
+
+use crate::{
+    Name, Puzzle, Report, Time, disk,
+    envelope::Envelope,
+    error::{InFile, Result, invalid},
+    proof::{Proof, Work},
+    store::Store,
+    terms::{Keys, MAX_KEYS, Rules, Terms, YEAR},
+    token,
+};
+
+const PUZZLE: &str = "puzzle.pem";
+const TIME_LOCK_KEY: &str = "puzzle.key";
+pub(crate) const RECEIPT_KEY: &str = "receipt.key";
+pub(crate) const ADMIN_TOKEN: &str = "admin.token";
+
+/// This machine's squarings per second: the best of eight short runs, which ignores other load.
+pub fn measure_rate(size: ModulusSize) -> u64 {
+    let run = |_| squarings_per_second(size, Duration::from_millis(200)) as u64;
+    (0..8).map(run).fold(1, u64::max)
+}
+
+/// What [`Course::create`] is to make.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct Setup {
+    /// The assignment's name.
+    pub name: Name,
+    /// When documents must be finished.
+    pub deadline: Time,
+    /// The reference machine's squarings per second.
+    pub rate: u64,
+    /// How long after the deadline a proof may arrive: three days unless changed.
+    pub max_late: Duration,
+    /// The width of the moduli: 2048 bits unless changed.
+    pub size: ModulusSize,
+    /// The times of up to six fixed-time keys. With none, the puzzle is open-ended.
+    pub chain: Vec<Duration>,
+    /// The folder with the institution's `ca.crt` and `ca.key`. Without it a CA is made.
+    pub authority: Option<PathBuf>,
+}
+
+impl Setup {
+    /// An open-ended puzzle under a new CA.
+    pub fn new(name: Name, deadline: Time, rate: u64) -> Self {
+        let (max_late, size) = (Duration::from_secs(3 * 86_400), ModulusSize::Bits2048);
+        Self { name, deadline, rate, max_late, size, chain: Vec::new(), authority: None }
+    }
+
+    fn generate_keys(&self) -> Result<(Keys, Zeroizing<String>)> {
+        if self.chain.is_empty() {
+            let key = OpenEndedPrivateKey::generate(self.size)?;
+            let text = Envelope::KEY.seal(&key.to_bytes());
+            return Ok((Keys::OpenEnded(key.public_key().clone()), text.into()));
+        }
+        let usable = Duration::from_secs(1)..=YEAR;
+        if self.chain.len() > MAX_KEYS || !self.chain.iter().all(|time| usable.contains(time)) {
+            return Err(invalid(format!(
+                "give a chain up to {MAX_KEYS} times, from 1s to 366d each"
+            )));
+        }
+        let (mut public, mut text) = (Vec::new(), Zeroizing::new(String::with_capacity(1 << 15)));
+        for time in &self.chain {
+            let squarings = (time.as_millis() * u128::from(self.rate) / 1000).try_into();
+            let key = timelock::PrivateKey::generate(self.size, squarings.unwrap_or(u64::MAX))?;
+            text.push_str(&Zeroizing::new(Envelope::KEY.seal(&key.to_bytes())));
+            public.push(key.public_key().clone());
+        }
+        Ok((Keys::Fixed(public), text))
+    }
+
+    /// The CA, and the certificates that lead from it to a root.
+    fn find_authority(&self, now: Time, life: Duration) -> Result<(Authority, String)> {
+        let Some(folder) = &self.authority else {
+            let key = PrivateKey::generate(KeyType::Ed25519)?;
+            let name = format!("{:.61} CA", self.name);
+            let authority = Authority::create(&name, key, now.system(), life + 10 * YEAR)?;
+            let text = authority.certificate().to_pem();
+            return Ok((authority, text));
+        };
+        let path = folder.join("ca.crt");
+        let authority = Authority::load(&path, &folder.join("ca.key"))?;
+        let end = Time::from(authority.certificate().not_after());
+        if end < self.deadline.plus(self.max_late) {
+            let cause = format!("the CA expires at {end}, before submission closes; renew it");
+            return Err(invalid(cause)).in_file(&path);
+        }
+        Ok((authority, Certificate::load_all(&path)?.iter().map(Certificate::to_pem).collect()))
+    }
+}
+
+#[derive(Debug)]
+enum Secrets {
+    OpenEnded(OpenEndedPrivateKey),
+    Fixed(Vec<timelock::PrivateKey<Proving>>),
+}
+
+/// An assignment with its private keys, its extensions and what was handed in.
+#[derive(Debug)]
+pub struct Course {
+    pub(crate) folder: PathBuf,
+    puzzle: Puzzle,
+    secrets: Secrets,
+}
+
+impl Course {
+    /// Makes the keys and the puzzle, and writes them into `folder`. Replaces nothing.
+    pub fn create(folder: &Path, setup: &Setup) -> Result<Self> {
+        Self::create_at(folder, setup, Time::now())
+    }
+
+    pub(crate) fn create_at(folder: &Path, setup: &Setup, now: Time) -> Result<Self> {
+        let rules = Rules { deadline: setup.deadline, max_late: setup.max_late, rate: setup.rate };
+        let life = rules.checked()?.closes().since(now) + YEAR;
+        let (authority, authorities) = setup.find_authority(now, life)?;
+        let (keys, time_lock_keys) = setup.generate_keys()?;
+        let terms = Terms { issued: now, rules, keys }.to_der()?;
+        let signer = PrivateKey::generate(KeyType::Ed25519)?;
+        let template = Template::assignment(setup.name.as_str(), terms);
+        let certificate = authority.issue(&template, signer.public_key(), now.system(), life)?;
+        let puzzle = Puzzle::from_pem(&(certificate.to_pem() + &authorities))?.to_pem();
+
+        let (signer, authority_key) = (signer.to_pem(), authority.key().to_pem());
+        let admin_token = token::generate()? + "\n";
+        let mut new = vec![
+            NewFile::public(PUZZLE, &puzzle),
+            NewFile::secret(TIME_LOCK_KEY, &time_lock_keys),
+            NewFile::secret(RECEIPT_KEY, &signer),
+            NewFile::secret(ADMIN_TOKEN, &admin_token),
+        ];
+        if setup.authority.is_none() {
+            new.push(NewFile::public("ca.crt", &authorities));
+            new.push(NewFile::secret("ca.key", &authority_key));
+        }
+        files::create_all(folder, &new)?;
+        disk::sync_parent(&folder.join(PUZZLE)).in_file(folder)?;
+        Self::open(folder)
+    }
+
+    /// Reads a folder that [`Self::create`] wrote.
+    pub fn open(folder: &Path) -> Result<Self> {
+        let puzzle = Puzzle::load(&folder.join(PUZZLE), None)?;
+        let secrets = disk::load(&folder.join(TIME_LOCK_KEY), |text| {
+            let blocks = Envelope::KEY.open_all(text)?;
+            let secrets = match &puzzle.terms.keys {
+                Keys::OpenEnded(public) => OpenEndedPrivateKey::from_bytes(&blocks[0])
+                    .ok()
+                    .filter(|key| key.public_key() == public)
+                    .map(Secrets::OpenEnded),
+                Keys::Fixed(public) => {
+                    let find = |public| {
+                        let keys = blocks.iter().map(|key| timelock::PrivateKey::from_bytes(key));
+                        keys.flatten().find(|key| key.public_key() == public)
+                    };
+                    public.iter().map(find).collect::<Option<_>>().map(Secrets::Fixed)
+                }
+            };
+            secrets.ok_or_else(|| invalid("not the key of the puzzle.pem beside it; restore both"))
+        })?;
+        Ok(Self { folder: folder.to_owned(), puzzle, secrets })
+    }
+
+    /// The public half.
+    pub fn puzzle(&self) -> &Puzzle {
+        &self.puzzle
+    }
+
+    /// What the server has taken in, judged by the deadlines as they are now.
+    pub fn submissions(&self) -> Result<Vec<Report>> {
+        Store::open_existing(self)?.map_or(Ok(Vec::new()), |store| store.reports())
+    }
+
+    /// Moves the deadline of one author, or of all. `None` takes such a change back.
+    ///
+    /// An author's own deadline counts only where it is later than everyone's.
+    pub fn set_deadline(&self, author: Option<&Name>, deadline: Option<Time>) -> Result {
+        Store::open(self)?.set_deadline(author, deadline)
+    }
+
+    /// Makes a token for `author`, in place of any earlier one. From the first token on, the
+    /// server takes no upload without one.
+    pub fn issue_token(&self, author: &Name) -> Result<String> {
+        let token = token::generate()?;
+        Store::open(self)?.set_token(author, &token).map(|()| token)
+    }
+
+    /// The squarings that `proof` proves for its own claim.
+    pub(crate) fn check(&self, proof: &Proof) -> Result<u64> {
+        proof.claim.check_puzzle(&self.puzzle)?;
+        let binding = self.puzzle.binding(&proof.claim.author, proof.claim.sha256);
+        let verified = match (&self.secrets, &proof.work) {
+            (Secrets::OpenEnded(key), Work::OpenEnded(work)) => key.verify(&binding, work),
+            (Secrets::Fixed(keys), Work::Chain(chain)) => chain.verify(keys, &binding),
+            _ => Err(cll_puzzles::Error::UnknownKey),
+        };
+        verified.map_err(|error| match error {
+            cll_puzzles::Error::WrongSolution => invalid(
+                "the work in the proof does not fit its assignment, author, document and count: \
+                 one of them was changed",
+            ),
+            other => invalid(format!("the proof is refused: {other}")),
+        })
+    }
+}

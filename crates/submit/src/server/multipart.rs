@@ -1,0 +1,145 @@
+//! Reads an upload in constant memory, and notes when each part of it was complete.
+
+use std::{
+    path::Path,
+    sync::{
+        Arc,
+        atomic::{AtomicUsize, Ordering::Relaxed},
+    },
+};
+
+use axum::{body::Body, body::Bytes};
+use futures_util::StreamExt;
+use multer::{Field, Multipart};
+use ring::digest::{Context, SHA256};
+use tempfile::NamedTempFile;
+use tokio::io::{AsyncWriteExt, BufWriter};
+
+use crate::{
+    Time,
+    error::{Error, InFile, Kind, Result, invalid},
+    name, proof,
+    store::Document,
+    web::unless_stalled,
+};
+
+const MAX_FIELDS: usize = 8;
+const MAX_TEXT_LEN: usize = 1024;
+
+/// The parser keeps what it has not understood yet, such as a part's endless header.
+const MAX_UNPARSED_LEN: usize = 1 << 20;
+
+/// A field that a browser left empty is `None`.
+#[derive(Default)]
+pub(super) struct Upload {
+    pub(super) author: Option<String>,
+    pub(super) token: Option<String>,
+    pub(super) proof: Option<(String, Time)>,
+    pub(super) document: Option<(String, Document)>,
+}
+
+pub(super) async fn read(
+    media_type: &str,
+    body: Body,
+    folder: &Path,
+    max_size: u64,
+) -> Result<Upload> {
+    let boundary = multer::parse_boundary(media_type)
+        .map_err(|_| invalid("send multipart/form-data, as `curl -F document=@FILE` does"))?;
+    let unparsed = Unparsed::default();
+    let counter = unparsed.0.clone();
+    let stream = body.into_data_stream().map(move |chunk| match chunk {
+        Ok(chunk) if counter.fetch_add(chunk.len(), Relaxed) <= MAX_UNPARSED_LEN => Ok(chunk),
+        _ => Err("it broke off, or a header in it has no end"),
+    });
+    let (mut form, mut upload) = (Multipart::new(stream, boundary), Upload::default());
+    for _ in 0..=MAX_FIELDS {
+        let Some(field) = unless_stalled(form.next_field()).await?.map_err(malformed)? else {
+            return Ok(upload);
+        };
+        match field.name().unwrap_or_default() {
+            "author" if upload.author.is_none() => {
+                upload.author = unparsed.text(field, MAX_TEXT_LEN).await?;
+            }
+            "token" if upload.token.is_none() => {
+                upload.token = unparsed.text(field, MAX_TEXT_LEN).await?;
+            }
+            "proof" if upload.proof.is_none() => {
+                let text = unparsed.text(field, proof::MAX_LEN).await?;
+                upload.proof = text.map(|text| (text, Time::now()));
+            }
+            "document" if upload.document.is_none() => {
+                upload.document = unparsed.document(field, folder, max_size).await?;
+            }
+            _ => break,
+        }
+    }
+    Err(invalid(
+        "send each of the fields author, token, proof and document at most once, and no other",
+    ))
+}
+
+fn malformed(cause: multer::Error) -> Error {
+    invalid(format!("the upload is malformed: {cause:.200}"))
+}
+
+/// The bytes that went into the parser since any last came out.
+#[derive(Default)]
+struct Unparsed(Arc<AtomicUsize>);
+
+impl Unparsed {
+    async fn chunk(&self, field: &mut Field<'_>) -> Result<Option<Bytes>> {
+        let chunk = unless_stalled(field.chunk()).await?.map_err(malformed)?;
+        self.0.store(0, Relaxed);
+        Ok(chunk)
+    }
+
+    async fn text(&self, mut field: Field<'_>, limit: usize) -> Result<Option<String>> {
+        let mut bytes = Vec::new();
+        while let Some(chunk) = self.chunk(&mut field).await? {
+            if bytes.len() + chunk.len() > limit {
+                let name = field.name().unwrap_or_default();
+                let cause =
+                    format!("the {name} is over {limit} bytes; check that it is the right one");
+                return Err(Kind::TooLarge.because(cause));
+            }
+            bytes.extend(chunk);
+        }
+        let text = String::from_utf8(bytes).map_err(|_| {
+            let name = field.name().unwrap_or_default();
+            invalid(format!("the {name} is not text in UTF-8; check that it is the right one"))
+        })?;
+        Ok(Some(text).filter(|text| !text.trim().is_empty()))
+    }
+
+    async fn document(
+        &self,
+        mut field: Field<'_>,
+        folder: &Path,
+        limit: u64,
+    ) -> Result<Option<(String, Document)>> {
+        let (file, path) = NamedTempFile::new_in(folder).in_file(folder)?.into_parts();
+        let mut file = BufWriter::with_capacity(1 << 16, tokio::fs::File::from_std(file));
+        let (mut context, mut size) = (Context::new(&SHA256), 0);
+        while let Some(chunk) = self.chunk(&mut field).await? {
+            size += chunk.len() as u64;
+            if size > limit {
+                let cause = format!("a document may have {limit} bytes; make it smaller");
+                return Err(Kind::TooLarge.because(cause));
+            }
+            context.update(&chunk);
+            file.write_all(&chunk).await.in_file(&path)?;
+        }
+        // At the last byte: a sender who stalls could still be writing the rest.
+        let received = Time::now();
+        match (size, field.file_name().unwrap_or_default()) {
+            (0, "") => Ok(None),
+            (_, label) => {
+                let label = name::file_name(label);
+                file.flush().await.in_file(&path)?;
+                file.get_ref().sync_all().await.in_file(&path)?;
+                Ok(Some((label, Document { path, sha256: context.into(), size, received })))
+            }
+        }
+    }
+}
