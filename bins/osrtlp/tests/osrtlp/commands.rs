@@ -135,7 +135,7 @@ fn the_frozen_copy_counts_until_the_author_starts_over() {
     solver.line_after("differs from the frozen copy");
     solver.interrupt();
     solver.ends_with(0);
-    desk.ok(&format!("{SOLVE} --for 0s"));
+    desk.says(&format!("{SOLVE} --for 0s"), 0, "differs from the frozen copy");
     desk.exits(VERIFY, 1);
     assert_eq!(desk.read("essay.txt.work/frozen/essay.txt"), "Finished.\n");
 

@@ -20,13 +20,13 @@ use super::{
     engine::{Engine, Plan, Snapshot},
     lock,
     upload::Client,
-    workspace::Workspace,
+    workspace::{self, Workspace},
 };
 use crate::{
     Puzzle, Receipt, Time,
     disk::Digest,
     error::{Kind, Result, invalid},
-    terms::YEAR,
+    terms::{Rules, YEAR},
 };
 
 const MEASURE_FOR: Duration = Duration::from_millis(200);
@@ -47,7 +47,11 @@ pub fn solve(
         return Err(invalid("the time between checkpoints must be from 10ms to 10s"));
     }
     let workspace = Workspace::open(&job.document)?;
-    let engine = workspace.begin(puzzle, job, &mut |text| on_event(Event::Notice(text)))?;
+    let mut warned = false;
+    let engine = workspace.begin(puzzle, job, &mut |text| {
+        warned |= text == workspace::differs(&job.document);
+        on_event(Event::Notice(text));
+    })?;
     let speed =
         squarings_per_second(puzzle.terms.keys.size(), MEASURE_FOR.min(job.checkpoint_every));
     let (messages, inbox) = mpsc::sync_channel(8);
@@ -68,7 +72,9 @@ pub fn solve(
     let squaring = session.spawn(move |session| session.square(engine));
     // These two may be stuck in a slow call when we return. They write no file.
     let (original, frozen) = (workspace.original.clone(), workspace.frozen.clone());
-    session.spawn(move |session| session.watch(&original));
+    if !warned {
+        session.spawn(move |session| session.watch(&original));
+    }
     session.spawn(move |session| session.upload(&frozen));
 
     let (mut receipt, mut saving) = (None, true);
@@ -225,11 +231,7 @@ impl Session {
             let state = fs::metadata(original).map(|file| (file.len(), file.modified().ok())).ok();
             if seen.replace(state) != Some(state) && Digest::of_file(original).ok() != Some(frozen)
             {
-                return self.notify(format!(
-                    "{} differs from the frozen copy, which is what the proof and any upload are \
-                     for; to hand in the new version, start over (--restart)",
-                    original.display()
-                ));
+                return self.notify(workspace::differs(original));
             }
             if !self.pause(Duration::from_secs(1), || false) {
                 return;
@@ -264,8 +266,7 @@ impl Session {
             keep(&client.send_document(&sent.proof.claim, frozen, max_size)?);
         }
         // The work since the last checkpoint, or in an unfinished link, may be what is missing.
-        let rules =
-            crate::terms::Rules { deadline: receipt.report().deadline, ..self.puzzle.rules() };
+        let rules = Rules { deadline: receipt.report().deadline, ..self.puzzle.rules() };
         let unproven = rules.credit(self.progress().0.done()) + self.job.checkpoint_every;
         if !receipt.report().on_time && rules.on_time(Time::now(), unproven) {
             self.notify("the proof is not long enough yet; finishing the current step".to_owned());

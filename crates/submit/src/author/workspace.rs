@@ -20,6 +20,14 @@ pub(crate) const WORK_SUFFIX: &str = ".work";
 const MAX_RESTARTS: u32 = 1000;
 const START_OVER: &str = "add --restart to put that work aside and start over";
 
+pub(super) fn differs(original: &Path) -> String {
+    format!(
+        "{} differs from the frozen copy, which is what the proof and any upload are for; to hand \
+         in the new version, start over (--restart)",
+        original.display()
+    )
+}
+
 pub(super) struct Workspace {
     pub(super) original: PathBuf,
     pub(super) frozen: PathBuf,
@@ -114,6 +122,10 @@ impl Workspace {
                  back, or {START_OVER}"
             )))
             .in_file(&self.original);
+        }
+        // Said here, since an upload may be over before any watcher has looked.
+        if !holds(&self.original) {
+            notify(differs(&self.original));
         }
         Engine::resume(puzzle, proof).in_file(&self.proof)
     }
