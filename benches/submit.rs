@@ -1,11 +1,13 @@
-//! What `osrtlp` adds to the bare arithmetic: `cargo bench --bench submit`.
+//! What `osrtlp` adds to the bare arithmetic: `taskset -c 0 cargo bench --bench submit`.
 //!
-//! Machines drift, so solving alternates with the kernel and only the ratio of each pair counts.
+//! A machine's speed drifts by more than the difference, so the solver and the bare kernel run at
+//! the same time. On one core they also share every disturbance.
 
 use std::{
     error::Error,
     fs,
     hint::black_box,
+    thread,
     time::{Duration, Instant},
 };
 
@@ -15,8 +17,8 @@ use cll_puzzles::{
 };
 use cll_submit::{Check, Controls, Course, Event, Job, Setup, Time, solve};
 
-const PAIRS: usize = 8;
-const SPELL: Duration = Duration::from_secs(2);
+const PAIRS: usize = 5;
+const SPELL: Duration = Duration::from_secs(4);
 
 type Result<T = ()> = std::result::Result<T, Box<dyn Error>>;
 
@@ -38,14 +40,16 @@ fn main() -> Result {
 fn compare_with_kernel(course: &Course, job: &Job) -> Result {
     let mut ratios = Vec::new();
     for _ in 0..PAIRS {
-        let kernel = squarings_per_second(ModulusSize::Bits2048, SPELL);
-        let mut start = (Instant::now(), 0);
+        let mut begun = None;
         let outcome = solve(course.puzzle(), job, &Controls::new(), |event| {
             if let Event::Started(progress) = event {
-                start = (Instant::now(), progress.squarings);
+                let kernel = thread::spawn(|| squarings_per_second(ModulusSize::Bits2048, SPELL));
+                begun = Some((Instant::now(), progress.squarings, kernel));
             }
         })?;
-        let rate = (outcome.progress.squarings - start.1) as f64 / start.0.elapsed().as_secs_f64();
+        let (start, before, kernel) = begun.ok_or("the solver did not start")?;
+        let rate = (outcome.progress.squarings - before) as f64 / start.elapsed().as_secs_f64();
+        let kernel = kernel.join().map_err(|_| "the kernel panicked")?;
         println!("kernel {kernel:.0}/s, solve {rate:.0}/s");
         ratios.push(100.0 * rate / kernel);
     }
