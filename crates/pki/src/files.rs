@@ -23,25 +23,11 @@ pub fn read_text(path: &Path) -> Result<String, FileError> {
         if file.take(MAX_LEN + 1).read_to_end(&mut bytes)? as u64 > MAX_LEN {
             return Err(Error::FileTooLarge(MAX_LEN));
         }
-        decode_text(&bytes).ok_or(Error::NotText)
+        // Our formats are ASCII, so bytes of a legacy code page can only be in comments.
+        let (text, ..) = encoding_rs::UTF_8.decode(&bytes);
+        if text.contains('\0') { Err(Error::NotText) } else { Ok(text.into_owned()) }
     };
     read().map_err(|error| error.in_file(path))
-}
-
-fn decode_text(bytes: &[u8]) -> Option<String> {
-    let utf16 = |bytes: &[u8], unit: fn([u8; 2]) -> u16| match bytes.as_chunks() {
-        (pairs, []) => {
-            char::decode_utf16(pairs.iter().copied().map(unit)).map(Result::ok).collect()
-        }
-        _ => None,
-    };
-    match bytes {
-        [0xff, 0xfe, rest @ ..] => utf16(rest, u16::from_le_bytes),
-        [0xfe, 0xff, rest @ ..] => utf16(rest, u16::from_be_bytes),
-        _ if bytes.contains(&0) => None,
-        // Our formats are ASCII, so a legacy code page can only show in comments.
-        [0xef, 0xbb, 0xbf, rest @ ..] | rest => Some(String::from_utf8_lossy(rest).into_owned()),
-    }
 }
 
 pub(crate) fn load<T>(

@@ -10,6 +10,8 @@ pub enum Role {
     Router,
     /// Signs the fingerprints of random beacons.
     Beacon,
+    /// Sets the terms of an assignment, and signs receipts for what is handed in.
+    Submission,
 }
 
 /// The DER contents of the OID `2.25.288440138592348799498851287420011178222.n`, below a UUID as
@@ -22,13 +24,14 @@ const fn role_oid(n: u8) -> [u8; 21] {
 }
 
 impl Role {
-    pub(crate) const ALL: [Self; 3] = [Self::Host, Self::Router, Self::Beacon];
+    pub(crate) const ALL: [Self; 4] = [Self::Host, Self::Router, Self::Beacon, Self::Submission];
 
     pub(crate) fn oid(self) -> &'static [u8] {
         match self {
             Self::Host => &const { role_oid(1) },
             Self::Router => &const { role_oid(2) },
             Self::Beacon => &const { role_oid(3) },
+            Self::Submission => &const { role_oid(4) },
         }
     }
 }
@@ -39,6 +42,7 @@ impl fmt::Display for Role {
             Self::Host => "host",
             Self::Router => "router",
             Self::Beacon => "beacon",
+            Self::Submission => "submission",
         })
     }
 }
