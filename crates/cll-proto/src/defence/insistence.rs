@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use counterflood::{Detector, Flooder};
+use counterflood::{Detector, Flooder, Sighting};
 
 use super::{Defence, MAX_COPIES, PARAMETERS};
 use crate::{attempt, rate::RateLimit, wire::handshake::Target};
@@ -41,6 +41,9 @@ pub(crate) struct Situation {
 pub(crate) struct Insistence {
     open: Vec<Open>,
     overheard: Detector,
+    /// Copies are no attack on the CPU, but they fill the switch like any other frames.
+    volume: RateLimit,
+    congested_until: Duration,
     /// Bursts take at most a quarter of the time, after the first second's worth.
     airtime: RateLimit,
     /// The peer may only be switched off, so these are rare.
@@ -57,6 +60,8 @@ impl Insistence {
         Self {
             open: Vec::new(),
             overheard: Detector::new(PARAMETERS.period(), PARAMETERS.verifications() / 2),
+            volume: RateLimit::new(Duration::from_micros(500), 100),
+            congested_until: Duration::ZERO,
             airtime: RateLimit::new(Duration::from_millis(4), 1000),
             blind_bursts: RateLimit::new(Duration::from_secs(10), 1),
             alert_end: Duration::ZERO,
@@ -67,7 +72,14 @@ impl Insistence {
     }
 
     pub(crate) fn overhear(&mut self, now: Duration, frame: &[u8]) {
-        self.overheard.observe(now, frame);
+        if self.overheard.observe(now, frame) == Sighting::Flood || !self.volume.allows(now) {
+            self.congested_until = now + Duration::from_secs(1);
+        }
+    }
+
+    /// Whether the switch is likely to be losing frames to handshakes.
+    pub(crate) fn is_congested(&self, now: Duration) -> bool {
+        now < self.congested_until
     }
 
     pub(crate) fn is_lan_flooded(&self, now: Duration) -> bool {

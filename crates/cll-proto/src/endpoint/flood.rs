@@ -45,7 +45,7 @@ impl Endpoint {
 
     /// Sends a frame that a handshake depends on, and beside a flood repeats it.
     pub(super) fn transmit_surely(&mut self, now: Now, frame: Vec<u8>, copies: usize) {
-        if self.config.defence != Defence::Off && self.insistence.is_lan_flooded(now.monotonic) {
+        if self.config.defence != Defence::Off && self.insistence.is_congested(now.monotonic) {
             self.echoes.add(now.monotonic, &frame, copies);
         }
         self.transmit(frame, copies);

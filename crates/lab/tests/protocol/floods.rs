@@ -125,9 +125,13 @@ fn each_defence_gets_handshakes_through_each_flood() {
 
 #[test]
 fn a_switch_that_loses_most_frames_to_the_flood_only_delays_a_handshake() {
-    for defence in [Defence::CounterFlooding, Defence::Puzzles] {
+    for (defence, style) in [
+        (Defence::CounterFlooding, Style::Different),
+        (Defence::Puzzles, Style::Different),
+        (Defence::Auto, Style::Groups(1)),
+    ] {
         let mut siege = Siege::defended_by(defence);
-        siege.attack(Aim::Responder(ip(BOB)), Style::Different);
+        siege.attack(Aim::Responder(ip(BOB)), style);
         siege.sim.faults.loss = 0.6;
         assert!(siege.connects_within(250 * MS), "{defence}");
     }
