@@ -5,15 +5,30 @@ use std::time::Duration;
 
 use crate::rate::RateLimit;
 
-const REPEATS: u8 = 15;
 const PAUSE: Duration = Duration::from_micros(1300);
 /// Frames beyond this many at once are sent only once.
 const MAX_FRAMES: usize = 32;
 
+/// How a frame is repeated.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Echo {
+    /// The copies that go out together.
+    pub(crate) copies: usize,
+    repeats: u8,
+}
+
+impl Echo {
+    pub(crate) const PLAIN: Self = Self { copies: 1, repeats: 15 };
+
+    /// Losing a solution costs a puzzle of twice the work, so it is repeated for longer.
+    pub(crate) fn solution(copies: u8) -> Self {
+        Self { copies: copies.into(), repeats: 47 }
+    }
+}
+
 #[derive(Debug)]
 pub(crate) struct Echoes {
-    /// Each with how many copies make one repeat, and the repeats left.
-    frames: Vec<(Vec<u8>, usize, u8)>,
+    frames: Vec<(Vec<u8>, Echo)>,
     next_at: Duration,
     /// An insider can draw answers at any rate, and each would be multiplied.
     rate: RateLimit,
@@ -25,12 +40,12 @@ impl Echoes {
         Self { frames: Vec::new(), next_at: Duration::ZERO, rate }
     }
 
-    pub(crate) fn add(&mut self, now: Duration, frame: &[u8], copies: usize) {
+    pub(crate) fn add(&mut self, now: Duration, frame: &[u8], echo: Echo) {
         if self.frames.is_empty() {
             self.next_at = now + PAUSE;
         }
         if self.frames.len() < MAX_FRAMES && self.rate.allows(now) {
-            self.frames.push((frame.to_vec(), copies, REPEATS));
+            self.frames.push((frame.to_vec(), echo));
         }
     }
 
@@ -43,10 +58,10 @@ impl Echoes {
         let mut due = Vec::new();
         if self.deadline().is_some_and(|at| at <= now) {
             self.next_at = now + PAUSE;
-            self.frames.retain_mut(|(frame, copies, left)| {
+            self.frames.retain_mut(|(frame, Echo { copies, repeats })| {
                 due.push((frame.clone(), *copies));
-                *left -= 1;
-                *left > 0
+                *repeats -= 1;
+                *repeats > 0
             });
         }
         due

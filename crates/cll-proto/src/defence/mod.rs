@@ -13,7 +13,7 @@ use counterflood::{Assumptions, Parameters};
 
 pub(crate) use self::{
     admission::{Admission, Verdict},
-    echoes::Echoes,
+    echoes::{Echo, Echoes},
     insistence::{Insistence, Situation},
     proof::{MAX_COPIES, Solve},
 };

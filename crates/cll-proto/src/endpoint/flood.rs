@@ -8,7 +8,7 @@ use cll_pki::Mac;
 use super::{Endpoint, inbound::Entry};
 use crate::{
     Defence, DefenceStatus, DropReason, Event, Now,
-    defence::{Situation, Solve, Verdict},
+    defence::{Echo, Situation, Solve, Verdict},
     job::Task,
     wire::{Kind, Message, Reader, solved::Solved},
 };
@@ -44,11 +44,11 @@ impl Endpoint {
     }
 
     /// Sends a frame that a handshake depends on, and beside a flood repeats it.
-    pub(super) fn transmit_surely(&mut self, now: Now, frame: Vec<u8>, copies: usize) {
+    pub(super) fn transmit_surely(&mut self, now: Now, frame: Vec<u8>, echo: Echo) {
         if self.config.defence != Defence::Off && self.insistence.is_congested(now.monotonic) {
-            self.echoes.add(now.monotonic, &frame, copies);
+            self.echoes.add(now.monotonic, &frame, echo);
         }
-        self.transmit(frame, copies);
+        self.transmit(frame, echo.copies);
     }
 
     /// Whether a broadcast handshake that passed the cheap checks is to be verified now. If not,
@@ -140,8 +140,8 @@ impl Endpoint {
         let Some(solved) = solved else { return };
         self.defence.puzzles_solved += 1;
         if is_wanted {
-            let copies = self.insistence.demanded_copies().into();
-            self.transmit_surely(now, self.padded_broadcast(&solved), copies);
+            let echo = Echo::solution(self.insistence.demanded_copies());
+            self.transmit_surely(now, self.padded_broadcast(&solved), echo);
         }
     }
 

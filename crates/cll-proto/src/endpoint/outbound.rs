@@ -8,6 +8,7 @@ use super::Endpoint;
 use crate::{
     Defence, DropReason, ETHERTYPE, HEADROOM, Now, OVERHEAD,
     attempt::Purpose,
+    defence::Echo,
     inspect::{self, Claims, Discovery},
     job::Channel,
     wire::{
@@ -120,7 +121,7 @@ impl Endpoint {
         let claims = Claims::read(plain);
         let is_discovery = claims.is_ok_and(|claims| claims.discovery.is_some());
         match claims.and_then(|claims| self.seal_traffic(now, mac, &claims, &mut frame)) {
-            Ok(true) if is_discovery => self.transmit_surely(now, frame, 1),
+            Ok(true) if is_discovery => self.transmit_surely(now, frame, Echo::PLAIN),
             Ok(true) => self.transmit(frame, 1),
             Ok(false) => self.drops.add(DropReason::UnknownKeys, 1),
             Err(reason) => self.drops.add(reason, 1),
@@ -136,7 +137,7 @@ impl Endpoint {
         let mut frame = with_room(&header.frame(message));
         keys.sealer.seal(&mut frame);
         if [Kind::Confirm, Kind::Acknowledge].iter().any(|kind| kind.header(0) == message) {
-            self.transmit_surely(now, frame, 1);
+            self.transmit_surely(now, frame, Echo::PLAIN);
         } else {
             self.transmit(frame, 1);
         }
@@ -165,7 +166,7 @@ impl Endpoint {
         if self.config.defence == Defence::Off || is_recovery {
             self.transmit(frame, 1);
         } else {
-            self.transmit_surely(now, frame, 1);
+            self.transmit_surely(now, frame, Echo::PLAIN);
             let is_known = match target {
                 Target::Mac(mac) => self.peers.get(&mac).is_some_and(|peer| peer.handshakes > 0),
                 Target::Address(_) => {

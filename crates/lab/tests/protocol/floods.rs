@@ -325,7 +325,8 @@ fn several_copies_can_be_demanded() {
         siege.status(BOB).puzzles_accepted
     });
     assert_eq!(accepted, [0, 0, 0, 1]);
-    assert_eq!(sent(&siege.sim, SOLVED).len(), 4 * 16);
+    siege.run_for(40 * MS);
+    assert_eq!(sent(&siege.sim, SOLVED).len(), 4 * 48);
 }
 
 #[test]
