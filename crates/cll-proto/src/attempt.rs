@@ -52,6 +52,8 @@ pub(crate) struct Attempt {
     pub(crate) stage: Stage,
     pub(crate) retry: Retry,
     pub(crate) give_up_at: Duration,
+    /// That of its request, until the request has been replaced once.
+    pub(crate) first_timestamp: Option<u64>,
     pub(crate) queue: Vec<Vec<u8>>,
 }
 
@@ -62,6 +64,7 @@ impl Attempt {
             stage: Stage::Waiting,
             retry: Retry::starting(start),
             give_up_at: start + purpose.lifetime(),
+            first_timestamp: None,
             queue: Vec::new(),
         }
     }

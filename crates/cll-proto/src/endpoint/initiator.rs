@@ -23,6 +23,9 @@ const RECENTLY: Duration = Duration::from_millis(500);
 /// A renewal that has gone unanswered this often is broadcast: the peer may have lost the keys.
 const SEALED_TRIES: u8 = 3;
 
+/// The try at which a request is made afresh, if another of ours has followed it.
+const REFRESH_TRY: u8 = 4;
+
 impl Endpoint {
     /// Keeps `plain` until a handshake with `target` is done, and begins one after `wait`.
     pub(super) fn connect(
@@ -97,8 +100,16 @@ impl Endpoint {
             return self.drops.add(DropReason::HandshakeTimeout, lost);
         }
         let is_due = attempt.deadline() <= now.monotonic && attempt.retry.take_due(now.monotonic);
+        // The same host may have answered that other one, and would then refuse this for ever.
+        let is_overtaken = is_due
+            && attempt.retry.sent == REFRESH_TRY
+            && attempt.first_timestamp.take().is_some_and(|own| own != self.last_timestamp);
+        if is_overtaken {
+            attempt.stage = Stage::Waiting;
+        }
         if is_due && matches!(attempt.stage, Stage::Waiting) {
             self.last_timestamp = next_timestamp(self.last_timestamp, time::timestamp(now));
+            attempt.first_timestamp = (!is_overtaken).then_some(self.last_timestamp);
             let (terms, share) = self.work.fresh_terms(&self.config);
             if self
                 .work

@@ -17,8 +17,11 @@ use crate::{
     mac, packets,
 };
 
-/// Every port in both directions, like a switch of 100 Mbit/s with small buffers.
-const SHAPE: &str = "root tbf rate 100mbit burst 16kb limit 64kb";
+/// Every port in both directions.
+const SHAPE: &str = "root tbf rate 100mbit burst 16kb";
+/// A switch has a small buffer and drops; a host has Linux's 1000 frames, and its senders wait.
+const SWITCH_QUEUE: &str = "limit 64kb";
+const HOST_QUEUE: &str = "limit 1500kb";
 /// The forgers use this host's certificate.
 const ABSENT: u8 = 66;
 const MAX_BEACON_TIME: Duration = Duration::from_secs(180);
@@ -155,10 +158,10 @@ impl Siege {
 fn plug(lan: &mut Lan, n: u8) -> Host {
     let host = lan.add_host(n, 1500);
     host.sh(&format!(
-        "tc qdisc add dev eth0 {SHAPE}; echo 1 > /proc/sys/net/ipv6/conf/eth0/disable_ipv6"
+        "tc qdisc add dev eth0 {SHAPE} {HOST_QUEUE}; echo 1 > /proc/sys/net/ipv6/conf/eth0/disable_ipv6"
     ));
     let script = format!(
-        "port=$(ip -o link | grep -o 'port[0-9]*' | tail -n 1); tc qdisc add dev $port {SHAPE}
+        "port=$(ip -o link | grep -o 'port[0-9]*' | tail -n 1); tc qdisc add dev $port {SHAPE} {SWITCH_QUEUE}
          bridge fdb replace {} dev $port master static sticky",
         mac(n)
     );

@@ -104,6 +104,20 @@ fn two_addresses_of_one_host_share_one_association() {
 }
 
 #[test]
+fn a_request_that_a_later_one_overtook_is_made_afresh() {
+    let mut sim = connected(|_| {});
+    sim.restart(ALICE);
+    // Her search is lost. Bob answers her short recovery, and those answers are lost too.
+    sim.block(|frame| kind(frame) == REPLY || kind(frame) == REQUEST && frame[18] == 0xff);
+    sim.send(ALICE, &packets::arp_request(ALICE, BOB));
+    sim.send(BOB, &packets::udp(BOB, ALICE, b"under the old keys"));
+    sim.run_for(600 * MS);
+    sim.block(|_| false);
+    sim.run_for(200 * MS);
+    assert_eq!(sim[ALICE].received.len(), 1);
+}
+
+#[test]
 fn an_address_that_moved_to_another_host_is_found_there() {
     let heir = Spec::new(3).with(|spec| spec.template.addresses.push(ip(BOB).into()));
     let mut sim = Simulator::new(1, [Spec::new(ALICE), Spec::new(BOB), heir]);
