@@ -99,7 +99,8 @@ proptest! {
         let mut nonces = HashMap::new();
         for frame in sim.wire.iter().filter(|frame| kind(frame) == SEALED) {
             let earlier = nonces.insert((&frame[..12], &frame[18..26]), frame);
-            prop_assert!(earlier.is_none(), "a key and counter were used twice");
+            // Beside a burst, the very same frame is repeated against loss.
+            prop_assert!(earlier.is_none_or(|earlier| earlier == frame), "a key and counter sealed two frames");
         }
 
         // Once the wire is well, steady traffic gets through within two seconds.
