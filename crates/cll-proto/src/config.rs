@@ -120,11 +120,6 @@ impl Credentials {
         &self.certificate
     }
 
-    /// The CAs that the host trusts.
-    pub fn trust(&self) -> &TrustBundle {
-        &self.trust
-    }
-
     /// Whether peers accept packets from this host with the source `address`.
     pub fn covers(&self, address: IpAddr) -> bool {
         crate::inspect::owns(&self.certificate, address)

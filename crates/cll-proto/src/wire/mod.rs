@@ -5,13 +5,11 @@ mod reader;
 pub(crate) mod sealed;
 pub(crate) mod solved;
 
+pub use cll_beacon::ETHERTYPE;
 use cll_pki::Mac;
 
 pub(crate) use self::reader::Reader;
 use crate::DropReason;
-
-/// The EtherType of every CLL frame.
-pub const ETHERTYPE: u16 = 0x07d0;
 
 /// How many bytes sealing adds to a frame.
 pub const OVERHEAD: usize = HEADROOM + sealed::TAG_LEN;
