@@ -7,33 +7,29 @@
 #![forbid(unsafe_code)]
 
 mod address;
-mod config;
+mod admin;
 mod control;
 mod daemon;
+mod datapath;
 pub mod demo;
-mod doctor;
 pub mod enrol;
 mod error;
 mod folder;
 mod metrics;
-mod paths;
-mod rollback;
+mod network;
 #[cfg(test)]
 mod samples;
-mod socket;
-mod state;
-mod status;
-mod takeover;
 mod threads;
 mod validity;
 mod warnings;
 
 pub use address::Address;
-pub use control::{reload, status};
+pub use admin::doctor::{Finding, Verdict, doctor};
+pub use admin::rollback::{Rollback, confirm};
+pub use control::client::{reload, status};
+pub use control::status::{FailedHost, Failure, Flood, Peer, PlainNeighbour, Revocations, Status};
 pub use daemon::{Daemon, Handle, Startup};
-pub use doctor::{Finding, Verdict, doctor};
 pub use error::Error;
-pub use paths::Paths;
-pub use rollback::{Rollback, confirm};
-pub use status::{FailedHost, Failure, Flood, Peer, PlainNeighbour, Revocations, Status};
-pub use takeover::{Down, down, keep_closed};
+pub use folder::paths::Paths;
+use folder::{config, paths};
+pub use network::{Down, down, keep_closed};

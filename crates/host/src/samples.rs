@@ -16,9 +16,9 @@ use cll_proto::{Cipher, Defence, Legacy, Mode};
 use crate::{
     Paths,
     config::Config,
-    daemon::recall,
     enrol::{Ca, Roster, Trust},
     folder::Folder,
+    folder::saved_state,
 };
 
 fn sample(name: &str) -> PathBuf {
@@ -113,7 +113,7 @@ fn a_revocation_list_in_a_folder_and_in_the_state() {
 
     // The laptop has it only from a peer.
     assert!(folder("laptop").revocations.is_empty());
-    let saved = recall::lists_at_start(&Paths::in_folder(&sample("laptop")), folder("laptop"));
+    let saved = saved_state::lists_at_start(&Paths::in_folder(&sample("laptop")), folder("laptop"));
     for lists in [folder("server").revocations, saved.unwrap()] {
         let [list]: [RevocationList; 1] = lists.try_into().unwrap();
         assert_eq!((list.issuer(), list.number()), ("Sample LAN", 1));

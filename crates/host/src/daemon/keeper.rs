@@ -14,7 +14,7 @@ use tracing::info;
 use super::{Handle, mailbox::Letter, privileges};
 use crate::{
     Error,
-    takeover::{Change, LinkState, Upkeep},
+    network::{Change, LinkState, Upkeep},
     threads::{self, lock},
 };
 

@@ -14,23 +14,23 @@ use crate::{Error, config::Config};
 
 /// What a reload brings.
 #[derive(Debug)]
-pub(super) struct Change {
-    pub(super) config: Config,
-    pub(super) credentials: Credentials,
+pub(crate) struct Change {
+    pub(crate) config: Config,
+    pub(crate) credentials: Credentials,
     /// Those that the folder did not hold before.
-    pub(super) revocations: Vec<RevocationList>,
+    pub(crate) revocations: Vec<RevocationList>,
 }
 
 /// Why the loop refused a [`Change`].
 #[derive(Debug)]
-pub(super) enum Objection {
+pub(crate) enum Objection {
     Config(ConfigError),
     List(ListError),
     Link(Error),
 }
 
 #[derive(Debug)]
-pub(super) enum Letter {
+pub(crate) enum Letter {
     /// With the CPU time that it took.
     Outcome(Outcome, Duration),
     Snapshot(SyncSender<Snapshot>),
@@ -45,25 +45,25 @@ pub(super) enum Letter {
 }
 
 #[derive(Debug, Clone)]
-pub(super) struct Mailbox {
+pub(crate) struct Mailbox {
     letters: SyncSender<Letter>,
     waker: Waker,
 }
 
 impl Mailbox {
-    pub(super) fn new(waker: Waker) -> (Self, Receiver<Letter>) {
+    pub(crate) fn new(waker: Waker) -> (Self, Receiver<Letter>) {
         let (letters, inbox) = mpsc::sync_channel(64);
         (Self { letters, waker }, inbox)
     }
 
     /// A daemon that has ended needs no news.
-    pub(super) fn post(&self, letter: Letter) {
+    pub(crate) fn post(&self, letter: Letter) {
         let _ = self.letters.send(letter);
         self.waker.wake();
     }
 
     /// Waits for the answer. `None` if the daemon has ended.
-    pub(super) fn ask<T>(&self, letter: impl FnOnce(SyncSender<T>) -> Letter) -> Option<T> {
+    pub(crate) fn ask<T>(&self, letter: impl FnOnce(SyncSender<T>) -> Letter) -> Option<T> {
         let (reply, answer) = mpsc::sync_channel(1);
         self.post(letter(reply));
         answer.recv().ok()

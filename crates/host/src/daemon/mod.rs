@@ -1,23 +1,10 @@
 //! The loop that drives the endpoint. Whatever may wait for a disk, a client or the kernel's
 //! configuration runs on another thread, and reaches the loop by letter.
 
-mod budget;
-pub(crate) mod checks;
-mod data_path;
-mod engine;
-mod event_log;
-mod failures;
 mod handle;
-mod job_runner;
 mod keeper;
-mod lanes;
-mod losses;
-mod mailbox;
-mod pace;
-mod plaintext;
+pub(crate) mod mailbox;
 mod privileges;
-mod pump;
-pub(crate) mod recall;
 mod reload;
 mod report;
 mod start;
@@ -38,17 +25,24 @@ use cll_proto::Now;
 use tracing::info;
 
 pub(crate) use self::reload::RELOAD_WITHIN;
+pub use self::{handle::Handle, start::Startup};
 use self::{
-    data_path::DataPath,
-    engine::{Access, Engine},
     keeper::Keeper,
-    lanes::Lanes,
-    losses::Losses,
     mailbox::{Change, Letter, Objection},
     report::Snapshot,
 };
-pub use self::{handle::Handle, start::Startup};
-use crate::{Error, Paths, control, state::Writer, threads::lock};
+use crate::{
+    Error, Paths,
+    control::server as control,
+    datapath::{
+        engine::{Access, Engine},
+        losses::Losses,
+        worker::DataPath,
+        workers::Lanes,
+    },
+    folder::{saved_state, state::Writer},
+    threads::lock,
+};
 
 /// A daemon that has taken its interface, and moves frames once it is [`run`](Self::run).
 ///
@@ -131,7 +125,7 @@ impl Daemon {
         self.lanes = Lanes::default();
         let engine = &mut *lock(&self.engine);
         engine.take_events();
-        recall::save_memory(&engine.state, engine.endpoint.memory(engine.now));
+        saved_state::save_memory(&engine.state, engine.endpoint.memory(engine.now));
         engine.endpoint.close(engine.now);
         self.data_path.take_queued(&mut engine.endpoint);
         info!("stopped; {} stays closed until `clld down`", self.handle.interface());
@@ -212,6 +206,6 @@ impl Daemon {
     }
 }
 
-fn read_clocks() -> Now {
+pub(crate) fn read_clocks() -> Now {
     Now::new(cll_linux::since_boot(), SystemTime::now())
 }

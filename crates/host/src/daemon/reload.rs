@@ -11,7 +11,7 @@ use sd_notify::NotifyState;
 use tracing::{info, warn};
 
 use super::{
-    Handle, checks,
+    Handle,
     keeper::SharedUpkeep,
     mailbox::{Change, Letter, Objection},
     privileges,
@@ -23,6 +23,7 @@ use crate::{
     error::{InFile, fail},
     folder::Folder,
     metrics,
+    network::checks,
     paths::{CONFIG, REVOKED},
     threads::{self, lock},
     warnings::DAILY,

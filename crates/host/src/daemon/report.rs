@@ -11,50 +11,50 @@ use cll_linux::Link;
 use cll_pki::{Certificate, Mac, RevocationList};
 use cll_proto::{DefenceStatus, Drops, Event, OVERHEAD, PeerStatus, Stranger};
 
-use super::failures::{Entry, MEMORY};
 use crate::{
     FailedHost, Failure, Flood, Peer, PlainNeighbour, Revocations, Status,
     config::Config,
-    status::BANNED,
-    takeover::LinkState,
+    control::status::BANNED,
+    datapath::failures::{Entry, MEMORY},
+    network::LinkState,
     validity::{Validity, rfc3339},
 };
 
 /// What the data loop knows.
 #[derive(Debug)]
-pub(super) struct Snapshot {
-    pub(super) taken_at: Duration,
-    pub(super) peers: Vec<PeerStatus>,
-    pub(super) failures: Vec<(Option<Arc<str>>, Entry)>,
-    pub(super) refusals: u64,
-    pub(super) drops: Vec<(&'static str, u64)>,
-    pub(super) defence: DefenceStatus,
-    pub(super) tolerated: Drops,
-    pub(super) strangers: Vec<Stranger>,
-    pub(super) duplicates: Vec<(IpAddr, Mac)>,
-    pub(super) guests: Vec<Mac>,
-    pub(super) lease: Option<Ipv4Addr>,
-    pub(super) leases: Vec<(Ipv4Addr, Mac)>,
-    pub(super) revocations: Vec<RevocationList>,
-    pub(super) cpu: Duration,
+pub(crate) struct Snapshot {
+    pub(crate) taken_at: Duration,
+    pub(crate) peers: Vec<PeerStatus>,
+    pub(crate) failures: Vec<(Option<Arc<str>>, Entry)>,
+    pub(crate) refusals: u64,
+    pub(crate) drops: Vec<(&'static str, u64)>,
+    pub(crate) defence: DefenceStatus,
+    pub(crate) tolerated: Drops,
+    pub(crate) strangers: Vec<Stranger>,
+    pub(crate) duplicates: Vec<(IpAddr, Mac)>,
+    pub(crate) guests: Vec<Mac>,
+    pub(crate) lease: Option<Ipv4Addr>,
+    pub(crate) leases: Vec<(Ipv4Addr, Mac)>,
+    pub(crate) revocations: Vec<RevocationList>,
+    pub(crate) cpu: Duration,
 }
 
 /// What the other threads know.
 #[derive(Debug, Clone)]
-pub(super) struct About {
-    pub(super) config: Config,
-    pub(super) certificate: Certificate,
-    pub(super) mac: Mac,
-    pub(super) validity: Validity,
+pub(crate) struct About {
+    pub(crate) config: Config,
+    pub(crate) certificate: Certificate,
+    pub(crate) mac: Mac,
+    pub(crate) validity: Validity,
     /// As it was last seen, with the MTU of the start.
-    pub(super) link: Link,
-    pub(super) link_state: LinkState,
-    pub(super) offload: bool,
-    pub(super) workers: u8,
+    pub(crate) link: Link,
+    pub(crate) link_state: LinkState,
+    pub(crate) offload: bool,
+    pub(crate) workers: u8,
 }
 
 impl About {
-    pub(super) fn status(&self, snapshot: Snapshot, mut warnings: Vec<String>) -> Status {
+    pub(crate) fn status(&self, snapshot: Snapshot, mut warnings: Vec<String>) -> Status {
         let now = snapshot.taken_at;
         let mut failures: HashMap<Mac, _> =
             snapshot.failures.into_iter().map(|failure| (failure.1.mac, failure)).collect();

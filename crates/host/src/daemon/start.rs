@@ -13,30 +13,31 @@ use sd_notify::NotifyState;
 use tracing::{info, warn};
 
 use super::{
-    Daemon, Handle, checks,
-    data_path::DataPath,
-    engine::Engine,
-    event_log::EventLog,
-    failures::Failures,
-    job_runner::JobRunner,
+    Daemon, Handle,
     keeper::Keeper,
-    lanes::Lanes,
     mailbox::Mailbox,
-    privileges, read_clocks, recall,
+    privileges, read_clocks,
     reload::{self, Reloader},
     report::About,
 };
 use crate::{
     Error, Paths,
+    admin::rollback,
     config::Config,
-    control,
+    control::server as control,
+    datapath::{
+        engine::Engine, event_log::EventLog, failures::Failures, job_runner::JobRunner,
+        worker::DataPath, workers::Lanes,
+    },
     error::fail,
     folder::Folder,
+    folder::{
+        saved_state,
+        state::{State, Writer},
+    },
     metrics,
+    network::{LinkState, Plan, Upkeep, checks},
     paths::CONFIG,
-    rollback,
-    state::{State, Writer},
-    takeover::{LinkState, Plan, Upkeep},
     validity::Validity,
     warnings::{DAILY, Warnings},
 };
@@ -122,7 +123,7 @@ impl Startup {
         let files = self.lock.and_then(|lock| Ok((lock, control::Server::bind(&paths)?)));
         let (lock, control) = files.map_err(|error| plan.close_only(&paths, error))?;
         let now = read_clocks();
-        recall::restore(&paths, &mut endpoint, now)
+        saved_state::restore(&paths, &mut endpoint, now)
             .map_err(|error| plan.close_only(&paths, error))?;
         // The folder's may be older than what the LAN has sent since.
         self.revocations.iter().for_each(|list| _ = endpoint.add_revocations(now, list.clone()));

@@ -3,6 +3,7 @@
 //! The record is written before the guard goes on, and the guard comes off last. The TAP stays
 //! too. So a record matters while either of them is there; any other is from before a reboot.
 
+pub(crate) mod checks;
 mod down;
 mod record;
 mod tap;
@@ -16,7 +17,7 @@ use tracing::warn;
 pub use self::down::{Down, down};
 use self::record::Record;
 pub(crate) use self::upkeep::{Change, LinkState, Upkeep};
-use crate::{Error, Paths, config::Config, error::fail, paths::CONFIG, state::State};
+use crate::{Error, Paths, config::Config, error::fail, folder::state::State, paths::CONFIG};
 
 /// A takeover that has passed every check and changed nothing yet.
 #[derive(Debug)]

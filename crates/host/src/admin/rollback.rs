@@ -9,10 +9,12 @@ use cll_linux::since_boot;
 use tracing::warn;
 
 use crate::{
-    Down, Error, Paths, control, down,
+    Down, Error, Paths,
+    control::client as control,
+    control::socket::{self, Place, TIMEOUT},
+    down,
     error::{InFile, fail},
-    socket::{self, Place, TIMEOUT},
-    takeover::taken_interface,
+    network::taken_interface,
 };
 
 const SOCKET: &str = "confirm.sock";

@@ -7,28 +7,31 @@ use std::{
 
 use cll_proto::{Endpoint, Event, Now};
 
-use super::{event_log::EventLog, failures::Failures, job_runner::JobRunner, recall};
-use crate::{state::State, threads::lock};
+use super::{event_log::EventLog, failures::Failures, job_runner::JobRunner};
+use crate::{
+    folder::{saved_state, state::State},
+    threads::lock,
+};
 
 /// `poll` does not count suspend, so after one the timers are at most this late.
 const MAX_SLEEP: Duration = Duration::from_secs(1);
 
 #[derive(Debug)]
-pub(super) struct Engine {
-    pub(super) endpoint: Endpoint,
-    pub(super) jobs: JobRunner,
-    pub(super) event_log: EventLog,
-    pub(super) failures: Failures,
-    pub(super) state: State,
+pub(crate) struct Engine {
+    pub(crate) endpoint: Endpoint,
+    pub(crate) jobs: JobRunner,
+    pub(crate) event_log: EventLog,
+    pub(crate) failures: Failures,
+    pub(crate) state: State,
     /// Only one sends a burst, or the interface's queue would grow with their number.
-    pub(super) has_bursting_lane: bool,
+    pub(crate) has_bursting_lane: bool,
     /// The latest that any lane has read, so that the endpoint's time never goes back.
-    pub(super) now: Now,
+    pub(crate) now: Now,
 }
 
 impl Engine {
     /// Runs the timers.
-    pub(super) fn begin_round(&mut self, now: Now) {
+    pub(crate) fn begin_round(&mut self, now: Now) {
         if now.monotonic >= self.now.monotonic {
             self.now = now;
         }
@@ -37,26 +40,26 @@ impl Engine {
     }
 
     /// Sees to what these frames caused. Returns whether the endpoint may have more to send.
-    pub(super) fn end_round(&mut self, frames: usize) -> bool {
+    pub(crate) fn end_round(&mut self, frames: usize) -> bool {
         let worked = self.jobs.take_jobs(&mut self.endpoint, self.now, frames);
         self.take_events();
         if let Some(memory) = self.endpoint.poll_memory(self.now) {
-            recall::save_memory(&self.state, memory);
+            saved_state::save_memory(&self.state, memory);
         }
         worked
     }
 
     /// How long a lane without frames may sleep.
-    pub(super) fn due_in(&self) -> Duration {
+    pub(crate) fn due_in(&self) -> Duration {
         let now = self.now.monotonic;
         let timer = self.endpoint.poll_timeout().map(|at| at.saturating_sub(now));
         timer.into_iter().chain(self.jobs.budget.wait(now)).fold(MAX_SLEEP, Duration::min)
     }
 
-    pub(super) fn take_events(&mut self) {
+    pub(crate) fn take_events(&mut self) {
         while let Some(event) = self.endpoint.poll_event() {
             if matches!(event, Event::Revoked { .. }) {
-                recall::save_revocations(&self.state, &self.endpoint);
+                saved_state::save_revocations(&self.state, &self.endpoint);
             }
             self.event_log.write(self.now.monotonic, &event);
             self.failures.note(self.now.monotonic, event);
@@ -65,7 +68,7 @@ impl Engine {
 }
 
 /// A lane's way to the engine for one round.
-pub(super) enum Access<'a> {
+pub(crate) enum Access<'a> {
     /// The only lane takes no lock for each frame.
     Sole(MutexGuard<'a, Engine>),
     /// Lanes take turns to seal and open. The kernel's work, which is most, runs side by side.
@@ -73,7 +76,7 @@ pub(super) enum Access<'a> {
 }
 
 impl Access<'_> {
-    pub(super) fn with<T>(&mut self, work: impl FnOnce(&mut Engine) -> T) -> T {
+    pub(crate) fn with<T>(&mut self, work: impl FnOnce(&mut Engine) -> T) -> T {
         let mut turn;
         work(match self {
             Self::Sole(engine) => engine,

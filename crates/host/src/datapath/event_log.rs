@@ -19,13 +19,13 @@ const MAX_CHANGES: usize = 200;
 
 /// Writes on a thread of its own, since a slow reader of the log must not hold up frames.
 #[derive(Debug)]
-pub(super) struct EventLog {
+pub(crate) struct EventLog {
     lines: SyncSender<(Event, Verdict)>,
     quota: Quota,
 }
 
 impl EventLog {
-    pub(super) fn start() -> Result<Self, Error> {
+    pub(crate) fn start() -> Result<Self, Error> {
         let (lines, queue) = mpsc::sync_channel(MAX_REFUSALS + MAX_CHANGES);
         threads::spawn("log", &[], move || {
             while let Ok(first) = queue.recv() {
@@ -37,7 +37,7 @@ impl EventLog {
         Ok(Self { lines, quota: Quota::default() })
     }
 
-    pub(super) fn write(&mut self, now: Duration, event: &Event) {
+    pub(crate) fn write(&mut self, now: Duration, event: &Event) {
         let refusal = match *event {
             Event::Refused { mac, reason, .. } => Some((mac, reason)),
             _ => None,

@@ -9,15 +9,15 @@ use crate::{
     Error, Paths,
     error::InFile,
     folder::Folder,
+    folder::state::State,
     paths::{CONFIG, REVOKED},
-    state::State,
 };
 
 const MEMORY: &str = "memory";
 const MAX_MEMORY_LEN: u64 = 1 << 30;
 
 /// Fails if a file is damaged: going on without it would lift bans and admit replays unnoticed.
-pub(super) fn restore(paths: &Paths, endpoint: &mut Endpoint, now: Now) -> Result<(), Error> {
+pub(crate) fn restore(paths: &Paths, endpoint: &mut Endpoint, now: Now) -> Result<(), Error> {
     let (memory, lists) = (paths.state.join(MEMORY), paths.state.join(REVOKED));
     if memory.exists() {
         let restored =
@@ -40,7 +40,7 @@ pub(super) fn restore(paths: &Paths, endpoint: &mut Endpoint, now: Now) -> Resul
 
 /// The lists that a daemon would start with. It fails where [`restore`] would.
 pub(crate) fn lists_at_start(paths: &Paths, folder: Folder) -> Result<Vec<RevocationList>, Error> {
-    let now = super::read_clocks();
+    let now = crate::daemon::read_clocks();
     let endpoint = Endpoint::new(now, folder.config.protocol, folder.credentials);
     let mut endpoint = endpoint.in_file(&paths.config.join(CONFIG))?;
     restore(paths, &mut endpoint, now)?;
@@ -60,11 +60,11 @@ fn read(path: &Path) -> Result<Vec<u8>, Error> {
     Ok(bytes)
 }
 
-pub(super) fn save_memory(state: &State, memory: Vec<u8>) {
+pub(crate) fn save_memory(state: &State, memory: Vec<u8>) {
     state.write(MEMORY, memory);
 }
 
-pub(super) fn save_revocations(state: &State, endpoint: &Endpoint) {
+pub(crate) fn save_revocations(state: &State, endpoint: &Endpoint) {
     let text: String = endpoint.revocations().iter().map(RevocationList::to_pem).collect();
     state.write(REVOKED, text.into_bytes());
 }

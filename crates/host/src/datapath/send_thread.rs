@@ -11,11 +11,11 @@ use cll_linux::{Flush, Sender};
 use crate::{Error, threads};
 
 #[derive(Debug)]
-pub(super) struct Pump(SyncSender<Flush>);
+pub(crate) struct Pump(SyncSender<Flush>);
 
 impl Pump {
     /// `None` if there is only one core.
-    pub(super) fn start() -> Result<Option<Self>, Error> {
+    pub(crate) fn start() -> Result<Option<Self>, Error> {
         if thread::available_parallelism().is_ok_and(|cores| cores.get() == 1) {
             return Ok(None);
         }
@@ -26,7 +26,7 @@ impl Pump {
 
     /// Has it send what `sender` holds, and what is added before it is through. Whatever it leaves,
     /// and the reason, is for the sender's own flush to find.
-    pub(super) fn run(&self, sender: &mut Sender) {
+    pub(crate) fn run(&self, sender: &mut Sender) {
         if let Some(flush) = sender.flush_later() {
             let _ = self.0.send(flush);
         }

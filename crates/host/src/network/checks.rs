@@ -88,11 +88,15 @@ pub(crate) fn new_endpoint(
     credentials: Credentials,
     link: &Link,
 ) -> Result<Endpoint, Error> {
-    blame(Endpoint::new(super::read_clocks(), config.protocol.clone(), credentials), paths, link)
+    blame(
+        Endpoint::new(crate::daemon::read_clocks(), config.protocol.clone(), credentials),
+        paths,
+        link,
+    )
 }
 
 /// Names the interface or the file that the endpoint objects to.
-pub(super) fn blame<T>(
+pub(crate) fn blame<T>(
     verdict: Result<T, ConfigError>,
     paths: &Paths,
     link: &Link,

@@ -14,8 +14,8 @@ use super::{
     record_for, refuse_second_daemon, taken_interface,
 };
 use crate::{
-    Error, Paths, config::Config, control, daemon::checks::find_link, error::fail, paths::CONFIG,
-    rollback,
+    Error, Paths, admin::rollback, config::Config, control, error::fail,
+    network::checks::find_link, paths::CONFIG,
 };
 
 const STOP_WITHIN: Duration = Duration::from_secs(5);
@@ -107,7 +107,7 @@ fn stop_daemon(paths: &Paths) -> Result<Option<File>, Error> {
                 )
             }
             // A daemon that is just starting or ending may not answer; the lock tells the truth.
-            Ok(None) => _ = control::request_stop(paths),
+            Ok(None) => _ = control::client::request_stop(paths),
         }
         thread::sleep(Duration::from_millis(50));
     }

@@ -12,12 +12,12 @@ use std::{
 use cll_linux::Waker;
 
 use super::{
-    data_path::DataPath,
     engine::{Access, Engine},
-    mailbox::{Letter, Mailbox},
+    worker::DataPath,
 };
 use crate::{
     Error,
+    daemon::mailbox::{Letter, Mailbox},
     threads::{self, lock},
 };
 
@@ -56,10 +56,10 @@ impl Lane {
 
 /// Dropping it ends the threads and waits for them.
 #[derive(Debug, Default)]
-pub(super) struct Lanes(Vec<(Arc<Lane>, JoinHandle<()>)>);
+pub(crate) struct Lanes(Vec<(Arc<Lane>, JoinHandle<()>)>);
 
 impl Lanes {
-    pub(super) fn add(
+    pub(crate) fn add(
         &mut self,
         path: DataPath,
         engine: Arc<Mutex<Engine>>,
@@ -84,13 +84,13 @@ impl Lanes {
         Ok(())
     }
 
-    pub(super) fn is_empty(&self) -> bool {
+    pub(crate) fn is_empty(&self) -> bool {
         self.0.is_empty()
     }
 
     /// Stops each lane in turn for `work`. A lane needs the engine to finish its round, so the
     /// caller must not hold that.
-    pub(super) fn for_each(&self, mut work: impl FnMut(&mut DataPath)) {
+    pub(crate) fn for_each(&self, mut work: impl FnMut(&mut DataPath)) {
         self.0.iter().for_each(|(lane, _)| lane.borrow(&mut work));
     }
 }

@@ -1,5 +1,10 @@
 //! Reading a host's folder: at the start, at a reload and for `doctor`.
 
+pub(crate) mod config;
+pub(crate) mod paths;
+pub(crate) mod saved_state;
+pub(crate) mod state;
+
 use std::{fs, os::unix::fs::PermissionsExt, path::PathBuf};
 
 use cll_pki::{

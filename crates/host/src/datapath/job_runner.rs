@@ -10,11 +10,12 @@ use std::{
 
 use cll_proto::{Endpoint, Job, Now, Outcome};
 
-use super::{
-    budget::Budget,
-    mailbox::{Letter, Mailbox},
+use super::budget::Budget;
+use crate::{
+    Error,
+    daemon::mailbox::{Letter, Mailbox},
+    threads,
 };
-use crate::{Error, threads};
 
 /// One runs and one waits. The rest stay with the endpoint, which decides their order.
 const MAX_HANDED_OUT: usize = 2;
@@ -25,15 +26,15 @@ const MAX_IN_PLACE: usize = 3;
 const QUIET_FRAMES: usize = 32;
 
 #[derive(Debug)]
-pub(super) struct JobRunner {
+pub(crate) struct JobRunner {
     jobs: SyncSender<Job>,
     handed_out: usize,
     leisure: Leisure,
-    pub(super) budget: Budget,
+    pub(crate) budget: Budget,
 }
 
 impl JobRunner {
-    pub(super) fn start(mailbox: Mailbox, cpu_percent: u8) -> Result<Self, Error> {
+    pub(crate) fn start(mailbox: Mailbox, cpu_percent: u8) -> Result<Self, Error> {
         let (jobs, queue) = mpsc::sync_channel::<Job>(MAX_HANDED_OUT);
         let work = move || {
             queue
@@ -52,7 +53,7 @@ impl JobRunner {
 
     /// Takes the endpoint's jobs, after `frames` more have passed. Returns whether one ran in
     /// place, so that the endpoint may have more to send.
-    pub(super) fn take_jobs(&mut self, endpoint: &mut Endpoint, now: Now, frames: usize) -> bool {
+    pub(crate) fn take_jobs(&mut self, endpoint: &mut Endpoint, now: Now, frames: usize) -> bool {
         self.leisure.record(now.monotonic, frames);
         while self.handed_out < MAX_HANDED_OUT
             && self.budget.wait(now.monotonic).is_none()
@@ -69,7 +70,7 @@ impl JobRunner {
         false
     }
 
-    pub(super) fn return_outcome(
+    pub(crate) fn return_outcome(
         &mut self,
         endpoint: &mut Endpoint,
         now: Now,

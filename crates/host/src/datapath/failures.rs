@@ -12,10 +12,10 @@ const MAX_CERTIFIED: usize = 65_536;
 const MAX_UNPROVEN: usize = 64;
 
 /// After this, a host that is no peer is no longer listed.
-pub(super) const MEMORY: Duration = Duration::from_secs(3600);
+pub(crate) const MEMORY: Duration = Duration::from_secs(3600);
 
 #[derive(Debug, Default)]
-pub(super) struct Failures {
+pub(crate) struct Failures {
     certified: HashMap<Mac, Certified>,
     unproven: Vec<Entry>,
     refusals: u64,
@@ -29,15 +29,15 @@ struct Certified {
 }
 
 #[derive(Debug, Clone)]
-pub(super) struct Entry {
-    pub(super) mac: Mac,
-    pub(super) event: Arc<Event>,
-    pub(super) at: Duration,
-    pub(super) count: u64,
+pub(crate) struct Entry {
+    pub(crate) mac: Mac,
+    pub(crate) event: Arc<Event>,
+    pub(crate) at: Duration,
+    pub(crate) count: u64,
 }
 
 impl Failures {
-    pub(super) fn note(&mut self, now: Duration, event: Event) {
+    pub(crate) fn note(&mut self, now: Duration, event: Event) {
         match event {
             Event::Established { mac, name, .. } => self.connect(mac, &name),
             Event::Closed { mac, reason, .. } => {
@@ -87,14 +87,14 @@ impl Failures {
     }
 
     /// Each host's last failure, with its name if it has shown one.
-    pub(super) fn list(&self) -> impl Iterator<Item = (Option<Arc<str>>, Entry)> {
+    pub(crate) fn list(&self) -> impl Iterator<Item = (Option<Arc<str>>, Entry)> {
         let named =
             |host: &Certified| host.last.clone().map(|last| (Some(host.name.clone()), last));
         let unnamed = self.unproven.iter().map(|entry| (None, entry.clone()));
         self.certified.values().filter_map(named).chain(unnamed)
     }
 
-    pub(super) fn refusals(&self) -> u64 {
+    pub(crate) fn refusals(&self) -> u64 {
         self.refusals
     }
 }

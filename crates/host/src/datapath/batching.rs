@@ -11,7 +11,7 @@ const LOAD: usize = 16;
 const NAP: Duration = Duration::from_micros(100);
 
 #[derive(Debug, Default)]
-pub(super) struct Pace {
+pub(crate) struct Pace {
     window_end: Duration,
     queued: usize,
     loaded_until: Duration,
@@ -20,7 +20,7 @@ pub(super) struct Pace {
 
 impl Pace {
     /// Takes note of a batch. A lone frame, as in a dialogue, is never load.
-    pub(super) fn record(&mut self, now: Duration, frames: usize) {
+    pub(crate) fn record(&mut self, now: Duration, frames: usize) {
         if now >= self.window_end {
             if self.queued >= LOAD {
                 self.loaded_until = self.window_end + WINDOW;
@@ -31,7 +31,7 @@ impl Pace {
     }
 
     /// Begins a nap if there is load, and returns whether there is.
-    pub(super) fn begin_nap(&mut self, now: Duration) -> bool {
+    pub(crate) fn begin_nap(&mut self, now: Duration) -> bool {
         let is_loaded = now < self.loaded_until;
         if is_loaded {
             self.nap_end = now + NAP;
@@ -40,7 +40,7 @@ impl Pace {
     }
 
     /// What is left of the nap.
-    pub(super) fn nap(&self, now: Duration) -> Option<Duration> {
+    pub(crate) fn nap(&self, now: Duration) -> Option<Duration> {
         self.nap_end.checked_sub(now).filter(|left| !left.is_zero())
     }
 }

@@ -14,14 +14,13 @@ use cll_proto::{Endpoint, HEADROOM, Now, OVERHEAD};
 use tracing::warn;
 
 use super::{
+    batching::Pace,
     engine::{Access, Engine},
     losses::Losses,
-    pace::Pace,
     plaintext::Plaintext,
-    pump::Pump,
-    read_clocks,
+    send_thread::Pump,
 };
-use crate::{Error, error::fail};
+use crate::{Error, daemon::read_clocks, error::fail};
 
 /// Frames in one direction before the other gets its turn.
 const RECEIVE_BATCH: usize = 256;
@@ -40,7 +39,7 @@ const PUMP_LEAD: usize = 64;
 const DOWN_WAIT: Duration = Duration::from_millis(100);
 
 #[derive(Debug)]
-pub(super) struct DataPath {
+pub(crate) struct DataPath {
     tap: Tap,
     ring: PacketRing,
     /// Set in the one path that hears plaintext.
@@ -64,7 +63,7 @@ pub(super) struct DataPath {
 }
 
 impl DataPath {
-    pub(super) fn new((tap, ring): (Tap, PacketRing)) -> Result<Self, Error> {
+    pub(crate) fn new((tap, ring): (Tap, PacketRing)) -> Result<Self, Error> {
         let (coalescer, read) = (Coalescer::new(tap.offloads()), vec![0; offload::MAX_LEN].into());
         Ok(Self {
             pump: Pump::start()?,
@@ -86,14 +85,14 @@ impl DataPath {
     }
 
     /// Goes on with a ring on an interface that has come back.
-    pub(super) fn replace_ring(&mut self, ring: PacketRing) {
+    pub(crate) fn replace_ring(&mut self, ring: PacketRing) {
         self.losses(); // takes the old ring's counts
         (self.ring, self.is_orphaned) = (ring, false);
         (self.plaintext, self.admits_plaintext) = (None, false);
     }
 
     /// Makes this the first lane's path on `link`, which alone hears plaintext and may use AF_XDP.
-    pub(super) fn lead(&mut self, link: Link, xdp: bool) {
+    pub(crate) fn lead(&mut self, link: Link, xdp: bool) {
         if xdp && let Err(refusal) = self.ring.send_through_xdp(&link) {
             warn!("{refusal}; going on with the packet ring");
         }
@@ -101,7 +100,7 @@ impl DataPath {
     }
 
     /// Opens or closes the way round the guard.
-    pub(super) fn admit_plaintext(&mut self, admits: bool) -> Result<(), Error> {
+    pub(crate) fn admit_plaintext(&mut self, admits: bool) -> Result<(), Error> {
         if admits != self.admits_plaintext {
             let link = self.plain_link.as_ref().filter(|_| admits);
             let plaintext = link.map(Plaintext::open).transpose()?;
@@ -112,7 +111,7 @@ impl DataPath {
     }
 
     /// Moves a batch of frames each way, and sleeps if that was all.
-    pub(super) fn run_round(&mut self, mut access: Access<'_>, waker: &Waker) -> Result<(), Error> {
+    pub(crate) fn run_round(&mut self, mut access: Access<'_>, waker: &Waker) -> Result<(), Error> {
         let now = read_clocks();
         access.with(|engine| {
             engine.begin_round(now);
@@ -130,7 +129,7 @@ impl DataPath {
     }
 
     /// Takes the frames that the endpoint has queued, and returns how many were for the wire.
-    pub(super) fn take_queued(&mut self, endpoint: &mut Endpoint) -> usize {
+    pub(crate) fn take_queued(&mut self, endpoint: &mut Endpoint) -> usize {
         let mut write = writer(&self.tap, &mut self.losses.tap_refused);
         let mut is_delivering = false;
         while let Some(queued) = endpoint.poll_delivery() {
@@ -307,7 +306,7 @@ impl DataPath {
         Ok(())
     }
 
-    pub(super) fn losses(&mut self) -> Losses {
+    pub(crate) fn losses(&mut self) -> Losses {
         self.losses.ring_overrun += u64::from(self.ring.take_overruns());
         self.losses.link_refused += u64::from(self.ring.sender.take_refusals());
         self.losses

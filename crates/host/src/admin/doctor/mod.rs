@@ -11,12 +11,12 @@ use serde::Serialize;
 use crate::{
     Error, Paths, Status,
     config::Config,
-    control,
-    daemon::{checks, recall},
-    folder::{self, Folder},
+    control::client as control,
+    control::status::BANNED,
+    folder::{self, Folder, saved_state},
+    network::checks,
+    network::{self, LinkState},
     paths::{CONFIG, HOST_KEY},
-    status::BANNED,
-    takeover::{self, LinkState},
     validity::{Phase, Validity, rfc3339},
 };
 
@@ -67,7 +67,7 @@ pub fn doctor(paths: &Paths, interface: Option<&str>) -> Vec<Finding> {
     exam.clock(validity.as_ref(), status.as_ref());
 
     let link = Netlink::open().map_err(Error::from).and_then(|mut netlink| {
-        let taken = exam.require("guard", takeover::taken_interface(&mut netlink, paths)).flatten();
+        let taken = exam.require("guard", network::taken_interface(&mut netlink, paths)).flatten();
         let name = interface.map(str::to_owned).or(taken);
         let name = name.or_else(|| config.as_ref()?.interface.clone());
         let name = name.ok_or_else(|| Error::new("no interface is named; give --interface"))?;
@@ -136,7 +136,7 @@ impl Exam<'_> {
         // What is wrong with the folder has been said.
         let Ok(folder) = Folder::load(self.paths) else { return };
         let key = folder.credentials.certificate().public_key().fingerprint();
-        let lists = self.require("state", recall::lists_at_start(self.paths, folder));
+        let lists = self.require("state", saved_state::lists_at_start(self.paths, folder));
         for list in lists.iter().flatten() {
             let (number, issuer, keys) = (list.number(), list.issuer(), list.len());
             let (verdict, message) = match list.bans(&key) {
@@ -227,9 +227,9 @@ impl Exam<'_> {
     }
 
     fn guard(&mut self, netlink: &mut Netlink, link: &Link, is_running: bool) -> Result<(), Error> {
-        takeover::refuse_obstruction(netlink, link)?;
+        network::refuse_obstruction(netlink, link)?;
         let (name, is_on) = (&link.name, netlink.guard(link)?.is_whole);
-        let was_taken = takeover::is_taken(netlink, link)?;
+        let was_taken = network::is_taken(netlink, link)?;
         let (verdict, state) = match (is_on, is_running) {
             (true, true) => (Verdict::Ok, "is closed to all but CLL"),
             (true, false) => {

@@ -1,0 +1,4 @@
+//! What an administrator runs beside the daemon. These modules may use all the others.
+
+pub(crate) mod doctor;
+pub(crate) mod rollback;
