@@ -1,14 +1,15 @@
 //! `get` and `watch`.
 
-use std::time::Duration;
+use std::{ops::ControlFlow, time::Duration};
 
 use cll_beacon::{Beacon, Client, ClientConfig, Source};
 use cll_linux::Netlink;
 use cll_pki::TrustBundle;
+use cll_support::try_print;
 use serde_json::json;
 use tokio::time::timeout;
 
-use crate::{Result, cli::Follow, print, start_log, timestamp};
+use crate::{Result, cli::Follow, start_log, timestamp};
 
 /// How long `watch` waits for its first beacon before it says why there is none.
 const FIRST_COMPLAINT: Duration = Duration::from_secs(5);
@@ -16,7 +17,7 @@ const FIRST_COMPLAINT: Duration = Duration::from_secs(5);
 pub(crate) fn get(follow: Follow, patience: Duration) -> Result {
     let json = follow.json;
     with_client(follow, async |client| match timeout(patience, client.beacon()).await {
-        Ok(beacon) => show(beacon, json),
+        Ok(beacon) => show(beacon, json).map(drop),
         Err(_) => Err(complaint(&client, patience).into()),
     })
 }
@@ -31,7 +32,9 @@ pub(crate) fn watch(follow: Follow, count: Option<u64>) -> Result {
         let (mut status, mut last, mut shown) = (client.status(), None, 0);
         loop {
             if let Some(beacon) = status.beacon().filter(|&beacon| Some(beacon) != last) {
-                show(beacon, json)?;
+                if show(beacon, json)?.is_break() {
+                    return Ok(());
+                }
                 (last, shown) = (Some(beacon), shown + 1);
             }
             if Some(shown) == count {
@@ -74,13 +77,13 @@ fn complaint(client: &Client, waited: Duration) -> String {
     format!("after {}, {}; {cause}", humantime::format_duration(waited), client.status())
 }
 
-fn show(beacon: Beacon, json: bool) -> Result {
+fn show(beacon: Beacon, json: bool) -> Result<ControlFlow<()>> {
     let (index, time) = (beacon.index(), timestamp(beacon.time()));
     if !json {
-        return print(format_args!("{index} {time} {beacon}"));
+        return try_print(format_args!("{index} {time} {beacon}"));
     }
     let period = beacon.schedule().period().as_secs_f64();
-    print(json!({
+    try_print(json!({
         "index": index,
         "beacon": beacon.to_string(),
         "time": time,

@@ -4,10 +4,11 @@ use std::{path::Path, time::SystemTime};
 
 use cll_beacon::{Error, Folder, Package};
 use cll_pki::TrustBundle;
+use cll_support::print;
 use humantime::format_duration;
 use serde_json::json;
 
-use crate::{Result, cli::Inspect, print, timestamp};
+use crate::{Result, cli::Inspect, timestamp};
 
 /// Describes any package that is intact, and then fails if a host would refuse it.
 pub(crate) fn show(Inspect { file, dir, trust, json }: Inspect) -> Result {

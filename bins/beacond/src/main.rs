@@ -28,14 +28,9 @@ fn main() -> ExitCode {
         Command::Watch { follow, count } => follow::watch(follow, count),
         Command::Inspect(arguments) => inspect::show(arguments),
     };
-    match result {
-        // The reader of a pipe has seen all that it wants.
-        Err(error) if !is_broken_pipe(&*error) => {
-            let _ = writeln!(io::stderr(), "beacond: {error}");
-            ExitCode::FAILURE
-        }
-        _ => ExitCode::SUCCESS,
-    }
+    let Err(error) = result else { return ExitCode::SUCCESS };
+    let _ = writeln!(io::stderr(), "beacond: {error}");
+    ExitCode::FAILURE
 }
 
 fn init(Init { dir, period, span, ca, name, valid_for, json }: Init) -> Result {
@@ -73,17 +68,6 @@ fn run(arguments: Run) -> Result {
 fn start_log() {
     let log = tracing_subscriber::fmt().with_writer(io::stderr).with_target(false);
     log.log_internal_errors(false).init();
-}
-
-/// Returns an error where `println!` would panic.
-fn print(line: impl std::fmt::Display) -> Result {
-    Ok(writeln!(io::stdout(), "{line}").map_err(|cause| {
-        io::Error::new(cause.kind(), format!("cannot write to standard output: {cause}"))
-    })?)
-}
-
-fn is_broken_pipe(error: &(dyn std::error::Error + 'static)) -> bool {
-    error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe)
 }
 
 /// With milliseconds only where a short period makes them matter.

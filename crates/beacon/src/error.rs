@@ -6,7 +6,9 @@ use std::{
 
 use humantime::format_duration;
 
-use crate::{terms::MAX_SPAN, time::rfc3339};
+use cll_pki::rfc3339;
+
+use crate::terms::MAX_SPAN;
 
 /// Why a package, a setting or a socket cannot be used.
 #[derive(Debug, thiserror::Error)]
@@ -44,8 +46,8 @@ pub enum Error {
     #[error(
         "the package has expired: it ran out at {} and the time here is {}; copy the server's \
          present one, or correct the clock",
-        rfc3339(ended),
-        rfc3339(now)
+        rfc3339(*ended),
+        rfc3339(*now)
     )]
     Expired {
         /// When its last beacon was replaced.

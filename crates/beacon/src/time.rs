@@ -50,10 +50,6 @@ pub(crate) fn system_time(time: Millis) -> SystemTime {
     UNIX_EPOCH + Duration::from_millis(time.min(END_OF_TIME))
 }
 
-pub(crate) fn rfc3339(time: &SystemTime) -> humantime::Rfc3339Timestamp {
-    humantime::format_rfc3339_seconds(system_time(since_epoch(*time)))
-}
-
 /// The times that the server's clock may show, given ours.
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Window {

@@ -54,7 +54,7 @@ impl Certificate {
 
     /// Parses every `CERTIFICATE` block of `text`. There is at least one.
     pub fn all_from_pem(text: &str) -> Result<Vec<Self>, Error> {
-        let blocks = pem::decode::<CertificateDer>(text, "certificate")?;
+        let blocks = pem::decode(text, "CERTIFICATE", "certificate")?;
         blocks.iter().map(|der| Self::from_der(der)).collect()
     }
 

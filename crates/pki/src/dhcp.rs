@@ -82,7 +82,7 @@ impl MasterKey {
     /// Reads the one to eight keys of a PEM file. The first is the newest.
     pub fn load_all(path: &Path) -> Result<Vec<Self>, FileError> {
         files::load(path, |text| {
-            let blocks = pem::decode_labelled(text, MASTER_LABEL, "DHCP master key")?;
+            let blocks = pem::decode_strictly(text, MASTER_LABEL, "DHCP master key")?;
             if blocks.len() > Self::MAX_PER_FILE {
                 return Err(Error::TooManyMasterKeys);
             }
@@ -142,7 +142,7 @@ impl ClientKey {
     /// Reads a PEM file.
     pub fn load(path: &Path) -> Result<Self, FileError> {
         files::load(path, |text| {
-            let blocks = pem::decode_labelled(text, CLIENT_LABEL, "DHCP client key")?;
+            let blocks = pem::decode_strictly(text, CLIENT_LABEL, "DHCP client key")?;
             Self::parse(contents(&blocks[0])?).ok_or(Error::DamagedPem)
         })
     }

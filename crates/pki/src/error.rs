@@ -2,10 +2,10 @@ use std::{
     io,
     net::IpAddr,
     path::{Path, PathBuf},
-    time::{Duration, SystemTime, UNIX_EPOCH},
+    time::SystemTime,
 };
 
-use crate::{MAX_CREDENTIAL_LEN, Mac, RevocationList, Role, dhcp::MasterKey};
+use crate::{MAX_CREDENTIAL_LEN, Mac, RevocationList, Role, dhcp::MasterKey, rfc3339};
 
 /// Why a key, certificate or value could not be read or made.
 #[derive(Debug, thiserror::Error)]
@@ -118,18 +118,18 @@ pub enum VerifyError {
     #[error(
         "the certificate of {name:?} has expired: it was valid from {} to {} and the time here is \
          {}; issue a new one, or correct the clock",
-        rfc3339(not_before),
-        rfc3339(not_after),
-        rfc3339(now)
+        rfc3339(*not_before),
+        rfc3339(*not_after),
+        rfc3339(*now)
     )]
     #[non_exhaustive]
     Expired { name: String, not_before: SystemTime, not_after: SystemTime, now: SystemTime },
     #[error(
         "the certificate of {name:?} is not yet valid: it runs from {} to {} and the time here is \
          {}; correct the clock",
-        rfc3339(not_before),
-        rfc3339(not_after),
-        rfc3339(now)
+        rfc3339(*not_before),
+        rfc3339(*not_after),
+        rfc3339(*now)
     )]
     #[non_exhaustive]
     NotYetValid { name: String, not_before: SystemTime, not_after: SystemTime, now: SystemTime },
@@ -149,10 +149,4 @@ pub enum VerifyError {
     UnknownListIssuer(String),
     #[error("the certificate is refused: {0}")]
     Refused(String),
-}
-
-fn rfc3339(time: &SystemTime) -> humantime::Rfc3339Timestamp {
-    // The formatter fails outside these years, and a broken clock can be anywhere.
-    let end_of_9999 = UNIX_EPOCH + Duration::from_secs(253_402_300_799);
-    humantime::format_rfc3339_seconds((*time).clamp(UNIX_EPOCH, end_of_9999))
 }

@@ -42,7 +42,7 @@ pub(crate) fn load<T>(
     parse(&Zeroizing::new(read_text(path)?)).map_err(|error| error.in_file(path))
 }
 
-/// A file for [`create_all`] to write.
+/// A file for [`create_all`] or [`replace_all`] to write.
 #[derive(Clone, Copy)]
 pub struct NewFile<'a> {
     name: &'a str,
@@ -62,20 +62,20 @@ impl<'a> NewFile<'a> {
     }
 }
 
-fn create(path: &Path, bytes: &[u8], secret: bool) -> Result<(), Error> {
+/// Creates a file that must not exist, fills it and syncs it. A failure leaves no file.
+fn create<T>(
+    path: &Path,
+    secret: bool,
+    fill: impl FnOnce(&mut File) -> io::Result<T>,
+) -> io::Result<T> {
     let mut options = OpenOptions::new();
-    options.write(true).create_new(true);
+    options.read(true).write(true).create_new(true);
     #[cfg(unix)]
     std::os::unix::fs::OpenOptionsExt::mode(&mut options, if secret { 0o600 } else { 0o644 });
-    let mut file = options.open(path).map_err(|error| match error.kind() {
-        io::ErrorKind::AlreadyExists => Error::Exists,
-        _ => Error::Io(error),
-    })?;
-    let written = file.write_all(bytes).and_then(|()| file.sync_all());
-    if written.is_err() {
-        let _ = fs::remove_file(path);
-    }
-    Ok(written?)
+    let mut file = options.open(path)?;
+    let filled = fill(&mut file).and_then(|filled| file.sync_all().map(|()| filled));
+    drop(file);
+    filled.inspect_err(|_| _ = fs::remove_file(path))
 }
 
 /// Creates `folder` if needed and writes all of `files` into it, or none. Replaces nothing.
@@ -83,11 +83,12 @@ pub fn create_all(folder: &Path, files: &[NewFile<'_>]) -> Result<(), FileError>
     fs::create_dir_all(folder).map_err(|error| Error::Io(error).in_file(folder))?;
     for (index, file) in files.iter().enumerate() {
         let path = folder.join(file.name);
-        if let Err(error) = create(&path, file.text.as_bytes(), file.secret) {
+        if let Err(error) = create(&path, file.secret, |new| new.write_all(file.text.as_bytes())) {
             for created in &files[..index] {
                 let _ = fs::remove_file(folder.join(created.name));
             }
-            return Err(error.in_file(&path));
+            let exists = error.kind() == io::ErrorKind::AlreadyExists;
+            return Err(if exists { Error::Exists } else { Error::Io(error) }.in_file(&path));
         }
     }
     Ok(())
@@ -100,15 +101,51 @@ pub fn replace(path: &Path, bytes: impl AsRef<[u8]>, secret: bool) -> Result<(),
     let write = || {
         let target = fs::canonicalize(path).or_else(|_| std::path::absolute(path))?;
         let suffix = rand::generate(&SystemRandom::new()).map_err(|_| Error::Random)?.expose();
-        let draft = target.with_added_extension(format!("{:016x}.tmp", u64::from_ne_bytes(suffix)));
-        create(&draft, bytes.as_ref(), secret)?;
-        if let Err(error) = fs::rename(&draft, &target) {
-            let _ = fs::remove_file(&draft);
-            return Err(Error::Io(error));
-        }
-        #[cfg(unix)]
-        File::open(target.parent().unwrap_or(&target))?.sync_all()?;
-        Ok(())
+        let scratch =
+            target.with_added_extension(format!("{:016x}.tmp", u64::from_ne_bytes(suffix)));
+        Ok(replace_via(&target, &scratch, secret, |file| file.write_all(bytes.as_ref()))?)
     };
     write().map_err(|error: Error| error.in_file(path))
+}
+
+/// Like [`replace`], with contents that `fill` streams into the file `scratch`, which is then
+/// renamed to `path`. No symbolic link is followed.
+///
+/// What a crash left at `scratch` is removed first, so only one writer may use that name.
+pub fn replace_via<T>(
+    path: &Path,
+    scratch: &Path,
+    secret: bool,
+    fill: impl FnOnce(&mut File) -> io::Result<T>,
+) -> io::Result<T> {
+    let _ = fs::remove_file(scratch);
+    let filled = create(scratch, secret, fill)?;
+    fs::rename(scratch, path).inspect_err(|_| _ = fs::remove_file(scratch))?;
+    sync_parent(path).map(|()| filled)
+}
+
+/// Writes or replaces `files` in `folder`. Every file is written before any is renamed, so a full
+/// disk changes nothing. No symbolic link is followed.
+pub fn replace_all(folder: &Path, files: &[NewFile<'_>]) -> Result<(), FileError> {
+    let names: Vec<_> = files.iter().map(|file| format!(".{}.new", file.name)).collect();
+    let scratch: Vec<_> =
+        files.iter().zip(&names).map(|(file, name)| NewFile { name, ..*file }).collect();
+    names.iter().for_each(|name| _ = fs::remove_file(folder.join(name)));
+    create_all(folder, &scratch)?;
+    for (file, name) in files.iter().zip(&names) {
+        let path = folder.join(file.name);
+        fs::rename(folder.join(name), &path)
+            .and_then(|()| sync_parent(&path))
+            .map_err(|error| Error::Io(error).in_file(&path))?;
+    }
+    Ok(())
+}
+
+/// Makes the name of a new file or folder durable, where the system has a way.
+pub fn sync_parent(path: &Path) -> io::Result<()> {
+    if cfg!(unix) {
+        let parent = path.parent().filter(|parent| !parent.as_os_str().is_empty());
+        File::open(parent.unwrap_or(Path::new(".")))?.sync_all()?;
+    }
+    Ok(())
 }

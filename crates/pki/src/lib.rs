@@ -25,13 +25,12 @@
 mod authority;
 mod certificate;
 pub mod dhcp;
-mod duration;
 mod ed25519;
 mod error;
 mod extensions;
 pub mod files;
 mod mac;
-mod pem;
+pub mod pem;
 mod pool;
 mod private_key;
 mod public_key;
@@ -39,11 +38,11 @@ mod revocation;
 mod role;
 mod signed;
 mod template;
+mod time;
 mod trust;
 
 pub use authority::Authority;
 pub use certificate::Certificate;
-pub use duration::parse_duration;
 pub use error::{Error, FileError, VerifyError};
 pub use mac::Mac;
 pub use pool::Pool;
@@ -52,6 +51,7 @@ pub use public_key::PublicKey;
 pub use revocation::RevocationList;
 pub use role::Role;
 pub use template::Template;
+pub use time::{parse_duration, rfc3339};
 pub use trust::TrustBundle;
 
 /// The most bytes that a host's certificate and one signature by its key may take together.

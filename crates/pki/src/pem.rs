@@ -1,62 +1,80 @@
 //! PEM text, read leniently and written strictly.
 
-use base64ct::{Base64, Encoding};
-use rustls_pki_types::pem::PemObject;
+use base64ct::{Base64Unpadded, Encoding};
 use x509_cert::der::pem::{LineEnding, encode_string};
 use zeroize::Zeroizing;
 
 use crate::Error;
 
-/// Every `T` in `text`, which may be indented and have other text around it. Never empty.
-pub(crate) fn decode<T: PemObject>(text: &str, what: &'static str) -> Result<Vec<T>, Error> {
-    let mut clean = Zeroizing::new(String::with_capacity(text.len() + 1));
-    for line in lines(text) {
-        clean.push_str(line);
-        clean.push('\n');
-    }
-    match T::pem_slice_iter(clean.as_bytes()).collect::<Result<Vec<T>, _>>() {
-        Ok(found) if found.is_empty() => Err(Error::MissingPem(what)),
-        Ok(found) => Ok(found),
-        Err(_) => Err(Error::DamagedPem),
-    }
-}
-
-/// Like [`decode`], for labels that rustls does not know and blocks of any size.
-pub(crate) fn decode_labelled(
+/// The contents of every block of `text` that has this `label`. There is at least one.
+///
+/// Blocks may be indented, be wrapped at any width, and have other text around them. A block that
+/// is cut short is an error, and one whose first line is commented out is skipped. `what` names
+/// the contents in the error, as in "no *certificate* was found".
+pub fn decode(
     text: &str,
     label: &str,
     what: &'static str,
 ) -> Result<Vec<Zeroizing<Vec<u8>>>, Error> {
     let (begin, end) = (format!("-----BEGIN {label}-----"), format!("-----END {label}-----"));
-    let mut blocks = Vec::new();
-    let mut body: Option<Vec<&str>> = None;
-    for line in lines(text) {
-        match &mut body {
-            None if line == begin => body = Some(Vec::new()),
-            // A block that has lost its first line must not pass for a comment.
-            None if line == end => return Err(Error::DamagedPem),
-            None => {}
-            Some(parts) if line == end => {
-                let bytes = Base64::decode_vec(&Zeroizing::new(parts.concat()));
-                blocks.push(Zeroizing::new(bytes.map_err(|_| Error::DamagedPem)?));
-                body = None;
-            }
-            Some(parts) => parts.extend(line.split_whitespace()),
-        }
-    }
-    match body {
-        Some(_) => Err(Error::DamagedPem),
-        None if blocks.is_empty() => Err(Error::MissingPem(what)),
-        None => Ok(blocks),
+    let starts = text.match_indices(&begin).filter(|(start, _)| is_line_start(&text[..*start]));
+    let blocks = starts.map(|(start, _)| {
+        let (body, _) = text[start + begin.len()..].split_once(&end)?;
+        let mut base64 = Zeroizing::new(String::with_capacity(body.len()));
+        base64.extend(body.split(is_blank));
+        Base64Unpadded::decode_vec(base64.trim_end_matches('=')).ok().map(Zeroizing::new)
+    });
+    match blocks.collect::<Option<Vec<_>>>() {
+        None => Err(Error::DamagedPem),
+        Some(blocks) if blocks.is_empty() => Err(Error::MissingPem(what)),
+        Some(blocks) => Ok(blocks),
     }
 }
 
-fn lines(text: &str) -> impl Iterator<Item = &str> {
-    // Joining files leaves byte order marks in the middle.
-    text.split(['\r', '\n'])
-        .map(|line| line.trim_matches(|c: char| c.is_whitespace() || c == '\u{feff}'))
+/// Like [`decode`], for files in which a block that has lost its first line must not pass for a
+/// comment: skipping a revocation list would trust its keys again.
+pub(crate) fn decode_strictly(
+    text: &str,
+    label: &str,
+    what: &'static str,
+) -> Result<Vec<Zeroizing<Vec<u8>>>, Error> {
+    let (blocks, end) = (decode(text, label, what), format!("-----END {label}-----"));
+    let ends = text.match_indices(&end).filter(|(start, _)| is_line_start(&text[..*start]));
+    if ends.count() > blocks.as_ref().map_or(0, Vec::len) { Err(Error::DamagedPem) } else { blocks }
 }
 
-pub(crate) fn encode(label: &'static str, der: &[u8]) -> String {
-    encode_string(label, LineEnding::LF, der).expect("our labels are valid PEM labels")
+/// Joining files leaves byte order marks in the middle.
+fn is_blank(c: char) -> bool {
+    c.is_whitespace() || c == '\u{feff}'
+}
+
+/// Whether a marker may follow `before`. Joining files can also put two markers on one line.
+fn is_line_start(before: &str) -> bool {
+    let before = before.trim_end_matches(|c| is_blank(c) && !matches!(c, '\r' | '\n'));
+    before.is_empty() || before.ends_with(['\r', '\n']) || before.ends_with("-----")
+}
+
+/// One block, in lines of 64 characters. Panics if `label` is not a label of RFC 7468.
+pub fn encode(label: &'static str, contents: &[u8]) -> String {
+    encode_string(label, LineEnding::LF, contents).expect("the label is a valid PEM label")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn blocks_are_found_however_they_were_joined_and_never_in_a_comment() {
+        let (one, two) = (encode("X", b"one"), encode("X", b"two!"));
+        let read = |text: String| {
+            let blocks = decode(&text, "X", "x").map_err(|error| format!("{error:?}"))?;
+            Ok::<_, String>(blocks.iter().map(|block| block.len()).collect::<Vec<_>>())
+        };
+        assert_eq!(read(format!("{}{two}", one.trim())), Ok(vec![3, 4]));
+        assert_eq!(read(format!("{one}\u{feff}  {}", two.replace('\n', " "))), Ok(vec![3, 4]));
+        assert_eq!(read(format!("# {one}{two}")), Ok(vec![4]));
+        assert_eq!(read(format!("{one}{}", &two[..24])), Err("DamagedPem".into()));
+        assert_eq!(read(format!("{}\n{two}", &one[..22])), Err("DamagedPem".into()));
+        assert!(decode_strictly(&format!("# {one}{two}"), "X", "x").is_err());
+    }
 }

@@ -8,7 +8,7 @@ use ring::{
     },
 };
 use rsa::pkcs8::EncodePrivateKey;
-use rustls_pki_types::{PrivatePkcs8KeyDer, alg_id};
+use rustls_pki_types::alg_id;
 use x509_cert::{
     der::{self, Any, Decode, Encode, Tag},
     spki::AlgorithmIdentifierOwned,
@@ -116,9 +116,7 @@ impl PrivateKey {
         if text.contains("BEGIN ENCRYPTED PRIVATE KEY") {
             return Err(Error::EncryptedKey);
         }
-        let blocks =
-            Zeroizing::new(pem::decode::<PrivatePkcs8KeyDer>(text, "PKCS #8 private key")?);
-        Self::from_pkcs8(blocks[0].secret_pkcs8_der())
+        Self::from_pkcs8(&pem::decode(text, "PRIVATE KEY", "PKCS #8 private key")?[0])
     }
 
     /// Reads a PEM file.

@@ -1,7 +1,7 @@
 use std::{fmt, path::Path};
 
 use ring::digest;
-use rustls_pki_types::{SignatureVerificationAlgorithm, SubjectPublicKeyInfoDer, alg_id};
+use rustls_pki_types::{SignatureVerificationAlgorithm, alg_id};
 use x509_cert::{
     der::{
         Any, Decode, Encode,
@@ -77,7 +77,7 @@ impl PublicKey {
 
     /// Reads the first `PUBLIC KEY` block of `text`.
     pub fn from_pem(text: &str) -> Result<Self, Error> {
-        let blocks = pem::decode::<SubjectPublicKeyInfoDer>(text, "public key")?;
+        let blocks = pem::decode(text, "PUBLIC KEY", "public key")?;
         let info = SubjectPublicKeyInfoOwned::from_der(&blocks[0]);
         Self::from_info(&info.map_err(|_| Error::UnsupportedKey)?)
     }

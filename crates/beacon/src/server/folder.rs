@@ -155,7 +155,7 @@ impl Folder {
             "signed the package of beacons {} to {}, which lasts until {}",
             due.first,
             due.last,
-            time::rfc3339(&package.ends())
+            cll_pki::rfc3339(package.ends())
         );
         Ok(())
     }

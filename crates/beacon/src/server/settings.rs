@@ -6,7 +6,7 @@ use cll_pki::parse_duration;
 use humantime::format_duration;
 use serde::{Deserialize, de::DeserializeOwned};
 
-use crate::{Error, Schedule, time};
+use crate::{Error, Schedule};
 
 /// Read first, since another version may have other keys.
 #[derive(Deserialize)]
@@ -29,7 +29,7 @@ pub(super) fn text(schedule: Schedule, span: Duration) -> String {
         "version = 1\n\
          # Changing the start or the period changes every beacon and voids every package.\n\
          start = \"{}\"\nperiod = \"{}\"\nspan = \"{}\"\n",
-        time::rfc3339(&schedule.start()),
+        cll_pki::rfc3339(schedule.start()),
         format_duration(schedule.period()),
         format_duration(span)
     )

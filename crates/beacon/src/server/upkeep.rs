@@ -6,7 +6,7 @@ use std::{
 };
 
 use super::{Board, Folder};
-use crate::{Error, time::rfc3339};
+use crate::Error;
 
 const UPKEEP_INTERVAL: Duration = Duration::from_millis(100);
 const PUBLISH_RETRY: Duration = Duration::from_secs(60);
@@ -20,7 +20,7 @@ pub(super) fn keep_up(folder: &Folder, board: &Board) -> Result<(), Error> {
     while board.is_open() {
         // Going by the beacon, not by a clock that may have jumped.
         if let Some(beacon) = board.offer().map(|offer| offer.beacon()) {
-            let until = rfc3339(&folder.trusted_until);
+            let until = cll_pki::rfc3339(folder.trusted_until);
             let Ok(left) = folder.trusted_until.duration_since(beacon.time()) else {
                 return Err(Error::Setting(format!(
                     "the server's certificate expired at {until}; make a new folder"

@@ -1,6 +1,8 @@
 use std::{fmt, time::SystemTime};
 
-use crate::{Beacon, time::rfc3339};
+use cll_pki::rfc3339;
+
+use crate::Beacon;
 
 /// Whether a host has a beacon, and if not, why. It displays as a line for a log.
 ///
@@ -41,13 +43,13 @@ impl fmt::Display for Status {
                 f,
                 "no new beacon since number {} of {}; check the server, the network and the clock",
                 last.index(),
-                rfc3339(&last.time())
+                rfc3339(last.time())
             ),
             Self::RunOut(ended) => write!(
                 f,
                 "the fingerprint package ran out at {}; waiting for a new one, unless the clock \
                  here is wrong",
-                rfc3339(ended)
+                rfc3339(*ended)
             ),
         }
     }

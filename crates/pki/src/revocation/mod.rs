@@ -74,7 +74,7 @@ impl RevocationList {
     /// Reads the 1 to 64 lists of a PEM file of up to 24 MiB.
     pub fn load_all(path: &Path) -> Result<Vec<Self>, FileError> {
         let parse = |text: &str| {
-            let blocks = pem::decode_labelled(text, LABEL, "revocation list")?;
+            let blocks = pem::decode_strictly(text, LABEL, "revocation list")?;
             if blocks.len() > MAX_PER_FILE {
                 return Err(malformed(format!("a file holds at most {MAX_PER_FILE} lists")));
             }

@@ -1,4 +1,4 @@
-use std::time::Duration;
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use crate::Error;
 
@@ -17,9 +17,17 @@ pub fn parse_duration(text: &str) -> Result<Duration, Error> {
     humantime::parse_duration(text).map_err(|cause| Error::DurationSyntax(cause.to_string()))
 }
 
+/// Formats `time` in UTC to the second, as in `2027-01-15T23:59:00Z`.
+///
+/// A broken clock can show anything, so a time outside the years 1970 to 9999 is clamped.
+pub fn rfc3339(time: SystemTime) -> String {
+    let end_of_9999 = UNIX_EPOCH + Duration::from_secs(253_402_300_799);
+    humantime::format_rfc3339_seconds(time.clamp(UNIX_EPOCH, end_of_9999)).to_string()
+}
+
 #[cfg(test)]
 mod tests {
-    use std::time::{Instant, SystemTime};
+    use std::time::Instant;
 
     use super::*;
 
