@@ -43,14 +43,15 @@ impl Authority {
     ) -> Result<Self, Error> {
         template::check_name(name)?;
         let name = distinguished_name(name).map_err(Error::malformed)?;
-        let draft = Draft {
+        let unsigned = Unsigned {
             issuer: name.clone(),
             subject: name,
             validity: validity(now, valid_for)?,
             key: key.public_key(),
-            extensions: extensions::for_authority(key.public_key()).map_err(Error::malformed)?,
+            extensions: extensions::for_authority(key.public_key(), None)
+                .map_err(Error::malformed)?,
         };
-        Ok(Self { certificate: draft.sign(&key)?, key })
+        Ok(Self { certificate: unsigned.sign(&key)?, key })
     }
 
     /// Uses an existing root or intermediate.
@@ -89,43 +90,60 @@ impl Authority {
     /// end, whichever comes first.
     pub fn issue(
         &self,
-        holder: &Template,
+        template: &Template,
         key: &PublicKey,
         now: SystemTime,
         valid_for: Duration,
     ) -> Result<Certificate, Error> {
-        holder.check(key)?;
-        self.certificate.check_validity(now).map_err(Error::AuthorityUnusable)?;
-        let remaining = self.certificate.not_after().duration_since(now).unwrap_or_default();
-        let validity = validity(now, valid_for.min(remaining))?;
-        let draft = self.draft(holder, key, validity).map_err(Error::malformed)?;
-        let certificate = draft.sign(&self.key)?;
-
+        template.check(key)?;
+        key.check_for_leaf()?;
+        let extensions = |own: &TbsCertificate| extensions::for_leaf(template, own);
+        let certificate = self.certify(&template.name, key, now, valid_for, extensions)?;
         let len = certificate.der().len() + key.max_signature_len();
-        if holder.roles.contains(&Role::Host) && len > MAX_CREDENTIAL_LEN {
+        if template.roles.contains(&Role::Host) && len > MAX_CREDENTIAL_LEN {
             return Err(Error::TooLarge(len));
         }
         Ok(certificate)
     }
 
-    fn draft<'a>(
+    /// Certifies `key` as an intermediate CA, which may certify hosts but no further CA. Its dates
+    /// are those that [`issue`](Self::issue) gives.
+    pub fn issue_intermediate(
         &self,
-        holder: &Template,
-        key: &'a PublicKey,
-        validity: Validity,
-    ) -> der::Result<Draft<'a>> {
-        let own = x509_cert::Certificate::from_der(self.certificate.der())?.tbs_certificate;
-        Ok(Draft {
-            extensions: extensions::for_holder(holder, &own)?,
-            issuer: own.subject,
-            subject: distinguished_name(&holder.name)?,
-            validity,
-            key,
-        })
+        name: &str,
+        key: &PublicKey,
+        now: SystemTime,
+        valid_for: Duration,
+    ) -> Result<Certificate, Error> {
+        template::check_name(name)?;
+        // With its issuer's name it would pass for a root, which cannot be revoked.
+        if name == self.certificate.name() {
+            return Err(Error::SameNameAsIssuer(name.to_owned()));
+        }
+        self.certify(name, key, now, valid_for, |own| extensions::for_authority(key, Some(own)))
+    }
+
+    fn certify(
+        &self,
+        name: &str,
+        key: &PublicKey,
+        now: SystemTime,
+        valid_for: Duration,
+        extensions: impl FnOnce(&TbsCertificate) -> der::Result<Vec<Extension>>,
+    ) -> Result<Certificate, Error> {
+        self.certificate.check_validity(now).map_err(Error::AuthorityUnusable)?;
+        let remaining = self.certificate.not_after().duration_since(now).unwrap_or_default();
+        let validity = validity(now, valid_for.min(remaining))?;
+        let prepare = || -> der::Result<_> {
+            let own = x509_cert::Certificate::from_der(self.certificate.der())?.tbs_certificate;
+            let (extensions, subject) = (extensions(&own)?, distinguished_name(name)?);
+            Ok(Unsigned { issuer: own.subject, subject, validity, key, extensions })
+        };
+        prepare().map_err(Error::malformed)?.sign(&self.key)
     }
 }
 
-struct Draft<'a> {
+struct Unsigned<'a> {
     issuer: Name,
     subject: Name,
     validity: Validity,
@@ -133,7 +151,7 @@ struct Draft<'a> {
     extensions: Vec<Extension>,
 }
 
-impl Draft<'_> {
+impl Unsigned<'_> {
     fn sign(self, signer: &PrivateKey) -> Result<Certificate, Error> {
         let tbs = self.into_tbs(signer).map_err(Error::malformed)?;
         let signature = signer.sign(&tbs.to_der().map_err(Error::malformed)?)?;

@@ -19,7 +19,7 @@ const MAX_LEN: usize = 8192;
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Certificate {
     der: CertificateDer<'static>,
-    holder: Template,
+    subject: Template,
     key: PublicKey,
     issuer: String,
     serial: Vec<u8>,
@@ -36,18 +36,23 @@ impl Certificate {
             return Err(Error::Malformed(format!("it is larger than {MAX_LEN} bytes")));
         }
         let tbs = x509_cert::Certificate::from_der(der).map_err(Error::malformed)?.tbs_certificate;
-        let holder = extensions::read_holder(common_name(&tbs.subject)?, &tbs)?;
+        let is_authority = extensions::is_authority(&tbs).map_err(Error::malformed)?;
+        let name = if is_authority { ca_name(&tbs.subject) } else { common_name(&tbs.subject)? };
+        let subject = extensions::read_template(name, &tbs)?;
         let key = PublicKey::from_info(&tbs.subject_public_key_info)?;
-        holder.check(&key)?;
+        subject.check(&key)?;
+        if !is_authority {
+            key.check_for_leaf()?;
+        }
         Ok(Self {
             der: der.to_vec().into(),
-            holder,
+            subject,
             key,
-            issuer: common_name(&tbs.issuer)?,
+            issuer: ca_name(&tbs.issuer),
             serial: tbs.serial_number.as_bytes().to_vec(),
             not_before: tbs.validity.not_before.to_system_time(),
             not_after: tbs.validity.not_after.to_system_time(),
-            is_authority: extensions::is_authority(&tbs).map_err(Error::malformed)?,
+            is_authority,
             is_self_issued: tbs.subject == tbs.issuer,
         })
     }
@@ -78,37 +83,37 @@ impl Certificate {
         &self.der
     }
 
-    /// The holder's name, which has no control characters.
+    /// The subject's name, which has no control characters.
     pub fn name(&self) -> &str {
-        &self.holder.name
+        &self.subject.name
     }
 
-    /// The holder's MAC. Every host has one.
+    /// The subject's MAC. Every host has one.
     pub fn mac(&self) -> Option<Mac> {
-        self.holder.mac
+        self.subject.mac
     }
 
-    /// The holder's IP addresses.
+    /// The subject's IP addresses.
     pub fn addresses(&self) -> &[IpAddr] {
-        &self.holder.addresses
+        &self.subject.addresses
     }
 
     /// The roles granted, of those that this version knows.
     pub fn roles(&self) -> &[Role] {
-        &self.holder.roles
+        &self.subject.roles
     }
 
     /// The terms of an assignment.
     pub fn terms(&self) -> Option<&[u8]> {
-        self.holder.terms.as_deref()
+        self.subject.terms.as_deref()
     }
 
     /// The addresses that a DHCP server may lease.
     pub fn pool(&self) -> Option<Pool> {
-        self.holder.pool
+        self.subject.pool
     }
 
-    /// The holder's key.
+    /// The subject's key.
     pub fn public_key(&self) -> &PublicKey {
         &self.key
     }
@@ -133,12 +138,13 @@ impl Certificate {
         self.not_after
     }
 
-    /// Whether the holder may issue certificates.
+    /// Whether the subject may issue certificates.
     pub fn is_authority(&self) -> bool {
         self.is_authority
     }
 
-    pub(crate) fn is_root(&self) -> bool {
+    /// Whether this is a CA that names itself as its issuer.
+    pub fn is_root(&self) -> bool {
         self.is_authority && self.is_self_issued
     }
 
@@ -164,11 +170,23 @@ impl Certificate {
     }
 }
 
-pub(crate) fn common_name(name: &Name) -> Result<String, Error> {
+fn common_name(name: &Name) -> Result<String, Error> {
     let mut attributes = name.0.iter().flat_map(|part| part.0.iter());
     let attribute = attributes.find(|attribute| attribute.oid == rfc4519::CN);
     let text = attribute.and_then(|attribute| str::from_utf8(attribute.value.value()).ok());
-    let text = text.ok_or_else(|| Error::malformed("its subject or issuer has no common name"))?;
+    let text = text.ok_or_else(|| Error::malformed("its subject has no common name"))?;
     template::check_name(text)?;
     Ok(text.to_owned())
+}
+
+/// A CA needs no common name. Without a usable one, it goes by the text of all its attributes.
+pub(crate) fn ca_name(name: &Name) -> String {
+    common_name(name).unwrap_or_else(|_| {
+        let attributes = name.0.iter().flat_map(|part| part.0.iter());
+        let values: Vec<_> =
+            attributes.map(|it| String::from_utf8_lossy(it.value.value())).collect();
+        let text = values.join(", ").replace(template::is_unprintable, "");
+        let text: String = text.trim().chars().take(template::MAX_NAME_LEN).collect();
+        if text.is_empty() { "unnamed CA".to_owned() } else { text }
+    })
 }

@@ -39,13 +39,18 @@ pub enum Error {
     ListTooLarge,
     #[error("the revocation list is damaged, or {0:?} did not sign it; restore it from any host")]
     ForeignList(String),
-    #[error("{0:?} is a CA, which cannot be revoked; remove it from every host's ca.crt")]
+    #[error(
+        "{0:?} is a CA that only a CA above it could revoke; remove it from every host's ca.crt"
+    )]
     RevokingAuthority(String),
     #[error("{0:?} cannot be a name; use 1 to 64 characters and no control characters")]
     Name(String),
     #[error("{0:?} is not a key type; use ed25519, p256, rsa2048, rsa3072 or rsa4096")]
     KeyTypeName(String),
-    #[error("the key is damaged, or is not Ed25519, P-256 or RSA of 2048 to 4096 bits")]
+    #[error(
+        "the key is damaged, or is not Ed25519, P-256 or RSA of 2048 to 4096 bits; only a CA may \
+         also use P-384"
+    )]
     UnsupportedKey,
     #[error("the key does not belong to the certificate of {0:?}; use the key it was issued for")]
     KeyMismatch(String),
@@ -86,6 +91,8 @@ pub enum Error {
     Random,
     #[error(transparent)]
     Io(#[from] io::Error),
+    #[error("{0:?} is the name of the CA that is to sign; give the intermediate another")]
+    SameNameAsIssuer(String),
 }
 
 impl Error {

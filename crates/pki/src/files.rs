@@ -3,7 +3,7 @@
 use std::{
     fs::{self, File, OpenOptions},
     io::{self, Read, Write},
-    path::Path,
+    path::{Path, PathBuf},
 };
 
 use ring::rand::{self, SystemRandom};
@@ -127,18 +127,42 @@ pub fn replace_via<T>(
 /// Writes or replaces `files` in `folder`. Every file is written before any is renamed, so a full
 /// disk changes nothing. No symbolic link is followed.
 pub fn replace_all(folder: &Path, files: &[NewFile<'_>]) -> Result<(), FileError> {
-    let names: Vec<_> = files.iter().map(|file| format!(".{}.new", file.name)).collect();
-    let scratch: Vec<_> =
-        files.iter().zip(&names).map(|(file, name)| NewFile { name, ..*file }).collect();
-    names.iter().for_each(|name| _ = fs::remove_file(folder.join(name)));
-    create_all(folder, &scratch)?;
-    for (file, name) in files.iter().zip(&names) {
-        let path = folder.join(file.name);
-        fs::rename(folder.join(name), &path)
-            .and_then(|()| sync_parent(&path))
-            .map_err(|error| Error::Io(error).in_file(&path))?;
+    Staged::write(folder, files)?.commit()
+}
+
+/// The first half of [`replace_all`]: files that are on the disk under temporary names. Dropping
+/// this removes them.
+#[derive(Debug)]
+pub struct Staged {
+    /// Each temporary path, and the path that it is to replace.
+    renames: Vec<(PathBuf, PathBuf)>,
+}
+
+impl Staged {
+    /// Writes each of `files` as `.NAME.new` in `folder`.
+    pub fn write(folder: &Path, files: &[NewFile<'_>]) -> Result<Self, FileError> {
+        let names: Vec<_> = files.iter().map(|file| format!(".{}.new", file.name)).collect();
+        let scratch: Vec<_> =
+            files.iter().zip(&names).map(|(file, name)| NewFile { name, ..*file }).collect();
+        names.iter().for_each(|name| _ = fs::remove_file(folder.join(name)));
+        create_all(folder, &scratch)?;
+        let paths = |(file, name): (&NewFile<'_>, _)| (folder.join(name), folder.join(file.name));
+        Ok(Self { renames: files.iter().zip(&names).map(paths).collect() })
     }
-    Ok(())
+
+    /// Gives the files their names, in the order in which they were listed.
+    pub fn commit(self) -> Result<(), FileError> {
+        self.renames.iter().try_for_each(|(scratch, path)| {
+            let renamed = fs::rename(scratch, path).and_then(|()| sync_parent(path));
+            renamed.map_err(|error| Error::Io(error).in_file(path))
+        })
+    }
+}
+
+impl Drop for Staged {
+    fn drop(&mut self) {
+        self.renames.iter().for_each(|(scratch, _)| _ = fs::remove_file(scratch));
+    }
 }
 
 /// Makes the name of a new file or folder durable, where the system has a way.

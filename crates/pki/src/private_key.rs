@@ -3,15 +3,16 @@ use std::{fmt, path::Path, str::FromStr};
 use ring::{
     rand::{SecureRandom, SystemRandom},
     signature::{
-        ECDSA_P256_SHA256_ASN1_SIGNING as P256_SIGNING, EcdsaKeyPair, Ed25519KeyPair, KeyPair,
+        ECDSA_P256_SHA256_ASN1_SIGNING as P256_SIGNING,
+        ECDSA_P384_SHA384_ASN1_SIGNING as P384_SIGNING, EcdsaKeyPair, Ed25519KeyPair, KeyPair,
         RSA_PSS_SHA256, RsaKeyPair,
     },
 };
-use rsa::pkcs8::EncodePrivateKey;
+use rsa::pkcs8::{EncodePrivateKey, PrivateKeyInfo};
 use rustls_pki_types::alg_id;
 use x509_cert::{
-    der::{self, Any, Decode, Encode, Tag},
-    spki::AlgorithmIdentifierOwned,
+    der::{self, Any, AnyRef, Decode, Encode, Tag},
+    spki::{AlgorithmIdentifierOwned, AlgorithmIdentifierRef},
 };
 use zeroize::Zeroizing;
 
@@ -52,6 +53,7 @@ impl FromStr for KeyType {
 enum Signer {
     Ed25519(Ed25519KeyPair),
     P256(EcdsaKeyPair),
+    P384(EcdsaKeyPair),
     RsaPss(RsaKeyPair),
 }
 
@@ -95,28 +97,49 @@ impl PrivateKey {
     }
 
     fn from_pkcs8(pkcs8: &[u8]) -> Result<Self, Error> {
+        let ecdsa = |curve| EcdsaKeyPair::from_pkcs8(curve, pkcs8, &SystemRandom::new());
         let signer = Ed25519KeyPair::from_pkcs8_maybe_unchecked(pkcs8)
             .map(Signer::Ed25519)
-            .or_else(|_| {
-                EcdsaKeyPair::from_pkcs8(&P256_SIGNING, pkcs8, &SystemRandom::new())
-                    .map(Signer::P256)
-            })
+            .or_else(|_| ecdsa(&P256_SIGNING).map(Signer::P256))
+            .or_else(|_| ecdsa(&P384_SIGNING).map(Signer::P384))
             .or_else(|_| RsaKeyPair::from_pkcs8(pkcs8).map(Signer::RsaPss))
             .map_err(|_| Error::UnsupportedKey)?;
         let public = match &signer {
             Signer::Ed25519(pair) => PublicKey::new(Scheme::Ed25519, pair.public_key().as_ref()),
             Signer::P256(pair) => PublicKey::new(Scheme::P256, pair.public_key().as_ref()),
+            Signer::P384(pair) => PublicKey::new(Scheme::P384, pair.public_key().as_ref()),
             Signer::RsaPss(pair) => PublicKey::new(Scheme::RsaPss, pair.public_key().as_ref()),
         }?;
         Ok(Self { signer, public, pkcs8: Zeroizing::new(pkcs8.to_vec()) })
     }
 
-    /// Reads the first `PRIVATE KEY` block (PKCS #8) of `text`.
+    /// Puts a SEC 1 or PKCS #1 key into PKCS #8, as a key of `scheme`.
+    fn from_bare(scheme: Scheme, key: &[u8]) -> Result<Self, Error> {
+        let AlgorithmIdentifierOwned { oid, parameters } = scheme.key_algorithm();
+        let parameters = parameters.as_ref().map(AnyRef::from);
+        let pkcs8 = PrivateKeyInfo::new(AlgorithmIdentifierRef { oid, parameters }, key).to_der();
+        Self::from_pkcs8(&Zeroizing::new(pkcs8.map_err(|_| Error::UnsupportedKey)?))
+    }
+
+    /// Reads the first `PRIVATE KEY` block (PKCS #8) of `text`. If there is none, it reads an
+    /// `EC PRIVATE KEY` (SEC 1) or an `RSA PRIVATE KEY` (PKCS #1).
     pub fn from_pem(text: &str) -> Result<Self, Error> {
-        if text.contains("BEGIN ENCRYPTED PRIVATE KEY") {
+        if text.contains("BEGIN ENCRYPTED PRIVATE KEY") || text.contains("Proc-Type: 4,ENCRYPTED") {
             return Err(Error::EncryptedKey);
         }
-        Self::from_pkcs8(&pem::decode(text, "PRIVATE KEY", "PKCS #8 private key")?[0])
+        let first = |label| match pem::decode(text, label, "private key") {
+            Err(Error::MissingPem(_)) => Ok(None),
+            blocks => blocks.map(|blocks| blocks.into_iter().next()),
+        };
+        if let Some(key) = first("PRIVATE KEY")? {
+            Self::from_pkcs8(&key)
+        } else if let Some(key) = first("EC PRIVATE KEY")? {
+            Self::from_bare(Scheme::P256, &key).or_else(|_| Self::from_bare(Scheme::P384, &key))
+        } else {
+            let key = first("RSA PRIVATE KEY")?
+                .ok_or(Error::MissingPem("PKCS #8 private key, nor an EC or RSA key,"))?;
+            Self::from_bare(Scheme::RsaPss, &key)
+        }
     }
 
     /// Reads a PEM file.
@@ -139,7 +162,9 @@ impl PrivateKey {
         let random = SystemRandom::new();
         match &self.signer {
             Signer::Ed25519(pair) => Ok(pair.sign(message).as_ref().to_vec()),
-            Signer::P256(pair) => pair.sign(&random, message).map(|made| made.as_ref().to_vec()),
+            Signer::P256(pair) | Signer::P384(pair) => {
+                pair.sign(&random, message).map(|made| made.as_ref().to_vec())
+            }
             Signer::RsaPss(pair) => {
                 let mut signature = vec![0; self.public.max_signature_len()];
                 pair.sign(&RSA_PSS_SHA256, &random, message, &mut signature).map(|()| signature)
@@ -152,6 +177,7 @@ impl PrivateKey {
         let contents = match self.signer {
             Signer::Ed25519(_) => alg_id::ED25519,
             Signer::P256(_) => alg_id::ECDSA_SHA256,
+            Signer::P384(_) => alg_id::ECDSA_SHA384,
             Signer::RsaPss(_) => alg_id::RSA_PSS_SHA256,
         };
         AlgorithmIdentifierOwned::from_der(&Any::new(Tag::Sequence, contents.as_ref())?.to_der()?)

@@ -17,21 +17,23 @@ use crate::{Error, FileError, ed25519::Ed25519, files, pem};
 pub(crate) enum Scheme {
     Ed25519,
     P256,
+    P384,
     RsaPss,
 }
 
 impl Scheme {
-    fn key_algorithm(self) -> AlgorithmIdentifierOwned {
+    pub(crate) fn key_algorithm(self) -> AlgorithmIdentifierOwned {
         let (oid, parameters) = match self {
             Self::Ed25519 => (rfc8410::ID_ED_25519, None),
             Self::P256 => (rfc5912::ID_EC_PUBLIC_KEY, Some(rfc5912::SECP_256_R_1.into())),
+            Self::P384 => (rfc5912::ID_EC_PUBLIC_KEY, Some(rfc5912::SECP_384_R_1.into())),
             Self::RsaPss => (rfc5912::RSA_ENCRYPTION, Some(Any::null())),
         };
         AlgorithmIdentifierOwned { oid, parameters }
     }
 }
 
-/// An Ed25519, P-256 or RSA public key. It displays as its type, such as `rsa2048`.
+/// An Ed25519, P-256, P-384 or RSA public key. It displays as its type, such as `rsa2048`.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct PublicKey {
     scheme: Scheme,
@@ -44,10 +46,11 @@ impl PublicKey {
         let max_signature_len = match (scheme, bytes) {
             (Scheme::Ed25519, _) if bytes.len() == 32 => Some(64),
             (Scheme::P256, [4, point @ ..]) if point.len() == 64 => Some(72),
+            (Scheme::P384, [4, point @ ..]) if point.len() == 96 => Some(104),
             (Scheme::RsaPss, _) => rsa::pkcs1::RsaPublicKey::from_der(bytes)
                 .ok()
                 .map(|key| key.modulus.as_bytes().len())
-                .filter(|len| (256..=512).contains(len)),
+                .filter(|len| (256..=1024).contains(len)),
             _ => None,
         };
         let max_signature_len = max_signature_len.ok_or(Error::UnsupportedKey)?;
@@ -55,7 +58,7 @@ impl PublicKey {
     }
 
     pub(crate) fn from_info(info: &SubjectPublicKeyInfoOwned) -> Result<Self, Error> {
-        let scheme = [Scheme::Ed25519, Scheme::P256, Scheme::RsaPss]
+        let scheme = [Scheme::Ed25519, Scheme::P256, Scheme::P384, Scheme::RsaPss]
             .into_iter()
             .find(|scheme| scheme.key_algorithm() == info.algorithm);
         match (scheme, info.subject_public_key.as_bytes()) {
@@ -110,6 +113,7 @@ impl PublicKey {
         let algorithm: &dyn SignatureVerificationAlgorithm = match self.scheme {
             Scheme::Ed25519 => &Ed25519,
             Scheme::P256 => webpki::ring::ECDSA_P256_SHA256,
+            Scheme::P384 => webpki::ring::ECDSA_P384_SHA384,
             Scheme::RsaPss => webpki::ring::RSA_PSS_2048_8192_SHA256_LEGACY_KEY,
         };
         algorithm.verify_signature(&self.bytes, message, signature).is_ok()
@@ -125,10 +129,18 @@ impl PublicKey {
         let own = match self.scheme {
             Scheme::Ed25519 => alg_id::ED25519,
             Scheme::P256 => alg_id::ECDSA_P256,
+            Scheme::P384 => alg_id::ECDSA_P384,
             Scheme::RsaPss => alg_id::RSA_ENCRYPTION,
         };
         algorithm.public_key_alg_id() == own
             && algorithm.verify_signature(&self.bytes, message, signature).is_ok()
+    }
+
+    /// Only a CA may have a P-384 key or over 4096 bits of RSA: hosts of the first release cannot
+    /// read those, and a forged handshake could demand their slow verification.
+    pub(crate) fn check_for_leaf(&self) -> Result<(), Error> {
+        let is_for_ca_only = self.scheme == Scheme::P384 || self.max_signature_len > 512;
+        if is_for_ca_only { Err(Error::UnsupportedKey) } else { Ok(()) }
     }
 
     pub(crate) fn is_ed25519(&self) -> bool {
@@ -141,6 +153,7 @@ impl fmt::Display for PublicKey {
         match self.scheme {
             Scheme::Ed25519 => f.write_str("ed25519"),
             Scheme::P256 => f.write_str("p256"),
+            Scheme::P384 => f.write_str("p384"),
             Scheme::RsaPss => write!(f, "rsa{}", self.max_signature_len * 8),
         }
     }

@@ -2,17 +2,17 @@ use std::net::IpAddr;
 
 use crate::{Error, Mac, Pool, PublicKey, Role};
 
-/// What a certificate says about its holder.
+/// What a certificate says about its subject.
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Template {
     /// The name that people see: 1 to 64 characters.
     pub name: String,
-    /// The holder's Ethernet address.
+    /// The subject's Ethernet address.
     pub mac: Option<Mac>,
-    /// The IP addresses that the holder may use.
+    /// The IP addresses that the subject may use.
     pub addresses: Vec<IpAddr>,
-    /// What the holder may do.
+    /// What the subject may do.
     pub roles: Vec<Role>,
     /// The terms that go with [`Role::Submission`]. This crate does not interpret them.
     pub terms: Option<Vec<u8>>,
@@ -96,11 +96,19 @@ impl Template {
     }
 }
 
-/// Names reach terminals and logs, so they hold nothing that could steer one.
+/// In characters, as X.509 has it for a common name.
+pub(crate) const MAX_NAME_LEN: usize = 64;
+
+/// Names reach terminals and logs, so they hold no control or bidirectional formatting characters.
+pub(crate) fn is_unprintable(c: char) -> bool {
+    c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
 pub(crate) fn check_name(name: &str) -> Result<(), Error> {
-    let steers =
-        |c: char| c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-    if name.trim().is_empty() || name.chars().count() > 64 || name.chars().any(steers) {
+    if name.trim().is_empty()
+        || name.chars().count() > MAX_NAME_LEN
+        || name.contains(is_unprintable)
+    {
         return Err(Error::Name(name.to_owned()));
     }
     Ok(())

@@ -30,12 +30,12 @@ fn host(ca: &Authority) -> Certificate {
     ca.issue(&holder, key.public_key(), now(), DAY).unwrap()
 }
 
-fn bans(list: &RevocationList, certificate: &Certificate) -> bool {
-    list.bans(&certificate.public_key().fingerprint())
+fn revokes(list: &RevocationList, certificate: &Certificate) -> bool {
+    list.revokes(&certificate.public_key().fingerprint())
 }
 
 #[test]
-fn each_list_keeps_the_bans_of_the_one_before() {
+fn each_list_keeps_the_keys_of_the_one_before() {
     for key_type in [KeyType::Ed25519, KeyType::P256, KeyType::Rsa2048] {
         let ca = authority(key_type);
         let hosts = [host(&ca), host(&ca), host(&ca)];
@@ -46,14 +46,14 @@ fn each_list_keeps_the_bans_of_the_one_before() {
 
         assert!(empty.is_empty());
         assert_eq!((third.number(), third.len(), again.len()), (3, 2, 2));
-        assert_eq!(hosts.each_ref().map(|host| bans(&third, host)), [true, true, false]);
+        assert_eq!(hosts.each_ref().map(|host| revokes(&third, host)), [true, true, false]);
         assert_eq!(third.issuer_id(), ca.key().public_key().fingerprint()[..8]);
         assert_eq!(trusting(&ca).verify_list(&third), Ok(()));
     }
 }
 
 #[test]
-fn a_namesake_can_neither_ban_nor_be_continued() {
+fn a_namesake_can_neither_revoke_nor_be_continued() {
     let (ca, rogue) = (authority(KeyType::Ed25519), authority(KeyType::Ed25519));
     let list = rogue.revoke(None, &[host(&ca)], now()).unwrap();
     assert_eq!(trusting(&ca).verify_list(&list), Err(VerifyError::UnknownListIssuer("lab".into())));
@@ -106,7 +106,7 @@ fn a_file_holds_several_lists_and_ten_thousand_keys() {
 
     let lists = RevocationList::load_all(file.path()).unwrap();
     assert_eq!(lists.iter().map(RevocationList::len).collect::<Vec<_>>(), [10_000, 0]);
-    assert!(hosts.iter().all(|host| bans(&lists[0], host)));
+    assert!(hosts.iter().all(|host| revokes(&lists[0], host)));
     trusting(&ca).verify_list(&lists[0]).unwrap();
 
     for damaged in [&text[..text.len() - 30], &text[20..]] {

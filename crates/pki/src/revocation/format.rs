@@ -11,14 +11,14 @@ use x509_cert::time::Time;
 use crate::role;
 
 pub(super) const X509_V2: u8 = 1;
-pub(super) const BANS_VERSION: u8 = 1;
+pub(super) const REVOKED_KEYS_VERSION: u8 = 1;
 
 pub(super) const NUMBER_OID: &[u8] = &[0x55, 0x1d, 20];
 pub(super) const AUTHORITY_KEY_OID: &[u8] = &[0x55, 0x1d, 35];
-pub(super) const BANS_OID: &[u8] = &role::cll_oid(100);
+pub(super) const REVOKED_KEYS_OID: &[u8] = &role::cll_oid(100);
 
 #[derive(Sequence)]
-pub(super) struct Contents<'a> {
+pub(super) struct TbsCertList<'a> {
     pub(super) version: u8,
     pub(super) algorithm: AnyRef<'a>,
     pub(super) issuer: AnyRef<'a>,
@@ -29,14 +29,14 @@ pub(super) struct Contents<'a> {
     pub(super) extensions: Vec<Extension<'a>>,
 }
 
-impl<'a> Contents<'a> {
+impl<'a> TbsCertList<'a> {
     pub(super) fn extension<T: Decode<'a>>(&self, oid: &[u8]) -> der::Result<Option<T>> {
         let found = self.extensions.iter().find(|extension| extension.is(oid));
         found.map(|extension| T::from_der(extension.value.as_bytes())).transpose()
     }
 }
 
-/// A revoked certificate, for other programs. CLL itself goes by [`Bans`].
+/// A revoked certificate, for other programs. CLL itself goes by [`RevokedKeys`].
 #[derive(Sequence)]
 pub(super) struct Entry<'a> {
     pub(super) serial: UintRef<'a>,
@@ -64,10 +64,10 @@ impl<'a> Extension<'a> {
 }
 
 #[derive(Sequence)]
-pub(super) struct Bans<'a> {
+pub(super) struct RevokedKeys<'a> {
     pub(super) version: u8,
     /// The fingerprint of the CA's key.
     pub(super) issuer_key: OctetStringRef<'a>,
-    /// The fingerprints of the banned keys, joined in ascending order.
+    /// The fingerprints of the revoked keys, joined in ascending order.
     pub(super) keys: OctetStringRef<'a>,
 }

@@ -5,7 +5,9 @@ use std::{fmt, path::Path, sync::Arc};
 
 use der::Decode;
 
-use self::format::{BANS_OID, BANS_VERSION, Bans, Contents, NUMBER_OID, X509_V2};
+use self::format::{
+    NUMBER_OID, REVOKED_KEYS_OID, REVOKED_KEYS_VERSION, RevokedKeys, TbsCertList, X509_V2,
+};
 use crate::{Certificate, Error, FileError, certificate, files, pem, signed::Signed};
 
 const LABEL: &str = "X509 CRL";
@@ -14,7 +16,7 @@ const MAX_FILE_LEN: u64 = 6 * RevocationList::MAX_LEN as u64;
 /// One for each CA of a bundle.
 const MAX_PER_FILE: usize = 64;
 
-/// The keys that one CA has banned: an X.509 CRL that also holds their fingerprints.
+/// The keys that one CA has revoked: an X.509 CRL that also holds their fingerprints.
 ///
 /// What it says counts only after [`TrustBundle::verify_list`](crate::TrustBundle::verify_list).
 /// Clones share their bytes.
@@ -40,23 +42,23 @@ impl RevocationList {
             return Err(Error::ListTooLarge);
         }
         let signed = Signed::from_der(der).map_err(malformed)?;
-        let contents: Contents<'_> = signed.contents.decode_as().map_err(malformed)?;
+        let contents: TbsCertList<'_> = signed.contents.decode_as().map_err(malformed)?;
         if contents.version != X509_V2 || contents.algorithm != signed.algorithm {
             return Err(malformed("its version or algorithm is wrong"));
         }
         if contents.extensions.iter().any(|extension| extension.critical) {
             return Err(malformed("it has an unknown critical extension"));
         }
-        let (Some(number), Some(bans)) = (
+        let (Some(number), Some(revoked)) = (
             contents.extension(NUMBER_OID).map_err(malformed)?,
-            contents.extension::<Bans<'_>>(BANS_OID).map_err(malformed)?,
+            contents.extension::<RevokedKeys<'_>>(REVOKED_KEYS_OID).map_err(malformed)?,
         ) else {
             return Err(malformed("it names no keys, so `clld cert revoke` did not make it"));
         };
-        if bans.version != BANS_VERSION {
-            return Err(Error::Version(bans.version));
+        if revoked.version != REVOKED_KEYS_VERSION {
+            return Err(Error::Version(revoked.version));
         }
-        let (keys, rest) = bans.keys.as_bytes().as_chunks();
+        let (keys, rest) = revoked.keys.as_bytes().as_chunks();
         if !rest.is_empty() || !keys.is_sorted_by(|a, b| a < b) {
             return Err(malformed("its keys are cut short or out of order"));
         }
@@ -64,9 +66,8 @@ impl RevocationList {
         Ok(Self(Arc::new(Parsed {
             der: der.into(),
             number,
-            issuer: certificate::common_name(&issuer)
-                .map_err(|_| malformed("its issuer has no usable name"))?,
-            issuer_key: bans.issuer_key.as_bytes().try_into().map_err(malformed)?,
+            issuer: certificate::ca_name(&issuer),
+            issuer_key: revoked.issuer_key.as_bytes().try_into().map_err(malformed)?,
             keys: keys.into(),
         })))
     }
@@ -93,7 +94,7 @@ impl RevocationList {
         pem::encode(LABEL, self.der())
     }
 
-    /// Counts from 1. A CA's list replaces those of its own with lower numbers.
+    /// The CRL number, from 1. A list replaces the same CA's lists with lower numbers.
     pub fn number(&self) -> u64 {
         self.0.number
     }
@@ -108,28 +109,37 @@ impl RevocationList {
         std::array::from_fn(|index| self.0.issuer_key[index])
     }
 
-    /// The fingerprints of the banned keys, in ascending order.
+    /// The fingerprints of the revoked keys, in ascending order.
     pub fn keys(&self) -> &[[u8; 32]] {
         &self.0.keys
     }
 
-    /// How many keys are banned.
+    /// How many keys are revoked.
     pub fn len(&self) -> usize {
         self.keys().len()
     }
 
-    /// Whether no key is banned.
+    /// Whether no key is revoked.
     pub fn is_empty(&self) -> bool {
         self.keys().is_empty()
     }
 
-    /// Whether the key with this [`fingerprint`](crate::PublicKey::fingerprint) is banned.
-    pub fn bans(&self, fingerprint: &[u8; 32]) -> bool {
+    /// Whether the key with this [`fingerprint`](crate::PublicKey::fingerprint) is revoked.
+    pub fn revokes(&self, fingerprint: &[u8; 32]) -> bool {
         self.keys().binary_search(fingerprint).is_ok()
     }
 
-    pub(crate) fn is_signed_by(&self, ca: &Certificate) -> bool {
+    /// The earlier name of [`revokes`](Self::revokes).
+    pub fn bans(&self, fingerprint: &[u8; 32]) -> bool {
+        self.revokes(fingerprint)
+    }
+
+    pub(crate) fn names_as_issuer(&self, ca: &Certificate) -> bool {
         ca.public_key().fingerprint() == self.0.issuer_key
+    }
+
+    pub(crate) fn is_signed_by(&self, ca: &Certificate) -> bool {
+        self.names_as_issuer(ca)
             && Signed::from_der(self.der()).is_ok_and(|signed| signed.is_by(ca.public_key()))
     }
 }

@@ -12,15 +12,15 @@ use x509_cert::time::Time;
 use super::{
     RevocationList,
     format::{
-        AUTHORITY_KEY_OID, BANS_OID, BANS_VERSION, Bans, Contents, Entry, Extension, NUMBER_OID,
-        X509_V2,
+        AUTHORITY_KEY_OID, Entry, Extension, NUMBER_OID, REVOKED_KEYS_OID, REVOKED_KEYS_VERSION,
+        RevokedKeys, TbsCertList, X509_V2,
     },
     malformed,
 };
 use crate::{Authority, Certificate, Error, authority, extensions, signed::Signed};
 
 impl Authority {
-    /// Makes the list that follows `earlier`: all of its bans, and the keys of `certificates`.
+    /// Makes the list that follows `earlier`: all of its keys, and the keys of `certificates`.
     pub fn revoke(
         &self,
         earlier: Option<&RevocationList>,
@@ -30,7 +30,7 @@ impl Authority {
         self.revoke_with_keys(earlier, certificates, &[], now)
     }
 
-    /// Like [`revoke`](Self::revoke), and also bans the keys with these fingerprints.
+    /// Like [`revoke`](Self::revoke), and also revokes the keys with these fingerprints.
     pub fn revoke_with_keys(
         &self,
         earlier: Option<&RevocationList>,
@@ -41,7 +41,11 @@ impl Authority {
         if earlier.is_some_and(|list| !list.is_signed_by(self.certificate())) {
             return Err(Error::ForeignList(self.certificate().name().to_owned()));
         }
-        if let Some(ca) = certificates.iter().find(|certificate| certificate.is_authority()) {
+        let is_own_or_root = |certificate: &&Certificate| {
+            certificate.is_root()
+                || certificate.is_authority() && certificate.public_key() == self.key().public_key()
+        };
+        if let Some(ca) = certificates.iter().find(is_own_or_root) {
             return Err(Error::RevokingAuthority(ca.name().to_owned()));
         }
         let number = earlier.map_or(0, RevocationList::number).checked_add(1);
@@ -52,7 +56,7 @@ impl Authority {
         let contents =
             self.list_contents(earlier, certificates, keys, number, date).map_err(malformed)?;
         let signature = self.key().sign(&contents)?;
-        let seal = || {
+        let encode = || {
             let algorithm = self.key().signature_algorithm()?.to_der()?;
             let signed = Signed {
                 contents: AnyRef::from_der(&contents)?,
@@ -61,7 +65,7 @@ impl Authority {
             };
             signed.to_der()
         };
-        RevocationList::from_der(&seal().map_err(malformed)?)
+        RevocationList::from_der(&encode().map_err(malformed)?)
     }
 
     fn list_contents(
@@ -80,20 +84,21 @@ impl Authority {
         let keys: Vec<u8> =
             kept.chain(added).collect::<BTreeSet<_>>().into_iter().flatten().collect();
         let issuer_key = self.key().public_key().fingerprint();
-        let bans = Bans {
-            version: BANS_VERSION,
+        let revoked = RevokedKeys {
+            version: REVOKED_KEYS_VERSION,
             issuer_key: OctetStringRef::new(&issuer_key)?,
             keys: OctetStringRef::new(&keys)?,
         };
 
-        let mut values = vec![(NUMBER_OID, number.to_der()?), (BANS_OID, bans.to_der()?)];
+        let mut values =
+            vec![(NUMBER_OID, number.to_der()?), (REVOKED_KEYS_OID, revoked.to_der()?)];
         if let Some(id) = extensions::authority_key_id(&own)? {
             values.insert(0, (AUTHORITY_KEY_OID, id.to_der()?));
         }
         let extensions = values.iter().map(|(oid, value)| Extension::new(oid, value));
         let (algorithm, issuer) =
             (self.key().signature_algorithm()?.to_der()?, own.subject.to_der()?);
-        let contents = Contents {
+        let contents = TbsCertList {
             version: X509_V2,
             algorithm: AnyRef::from_der(&algorithm)?,
             issuer: AnyRef::from_der(&issuer)?,
@@ -114,7 +119,7 @@ impl Authority {
     ) -> der::Result<Vec<Entry<'a>>> {
         let mut entries = Vec::new();
         if let Some(list) = earlier {
-            let contents: Contents<'_> = Signed::from_der(list.der())?.contents.decode_as()?;
+            let contents: TbsCertList<'_> = Signed::from_der(list.der())?.contents.decode_as()?;
             entries = contents.entries.unwrap_or_default();
         }
         let mut listed: HashSet<_> = entries.iter().map(|entry| entry.serial.as_bytes()).collect();
