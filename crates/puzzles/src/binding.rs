@@ -2,9 +2,10 @@
 
 use sha2::Digest as _;
 
+use crate::Error;
 use crate::hash::{Digest, Domain};
 
-/// The digest of whatever a solution is for, and is worthless without.
+/// The digest of whatever a solution is for. The solution is invalid under any other binding.
 ///
 /// Both sides compute it from facts that they share: the request, a beacon, a document's hash, the
 /// server's name. The choice is the caller's. Include the client's address only if the client
@@ -27,5 +28,16 @@ impl Binding {
             hasher.update(field);
         }
         Self(hasher.finalize().into())
+    }
+
+    /// The digest's 32 bytes, for a server that sends its binding along with a puzzle.
+    pub fn to_bytes(&self) -> Vec<u8> {
+        self.0.to_vec()
+    }
+
+    /// Decodes exactly what [`Self::to_bytes`] returned.
+    pub fn from_bytes(bytes: &[u8]) -> Result<Self, Error> {
+        let malformed = Error::Malformed { what: "binding", reason: "it is not 32 bytes long" };
+        bytes.try_into().map(Self).map_err(|_| malformed)
     }
 }

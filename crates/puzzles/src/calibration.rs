@@ -1,8 +1,9 @@
 //! From a time to a difficulty, by measuring this machine.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use crate::arith::{Backend, Squarer};
+use crate::clock::Instant;
 use crate::difficulty::Parameters;
 use crate::error::within;
 use crate::hash::{self, Goal, NONCE_LEN, Search};
@@ -39,11 +40,11 @@ pub fn calibrate(scheme: Scheme, target: Duration) -> Result<Difficulty, Error> 
 
 /// Measures the hash search on one thread, which takes some tens of milliseconds.
 pub fn hashes_per_second() -> f64 {
-    TRIES as f64 / median_time(|_| search_in_vain(&Control::new()))
+    TRIES as f64 / median_time(|_| exhaust_search(&Control::new()))
 }
 
 /// No counter in the range meets the goal, so all are tried.
-fn search_in_vain(control: &Control) -> Result<u64, Error> {
+fn exhaust_search(control: &Control) -> Result<u64, Error> {
     let search = Search::new(&[0; 32], &[0; NONCE_LEN]);
     search.find(Goal::LeadingAtMost(0), TRIES, &control.meter(TRIES))
 }
@@ -118,7 +119,7 @@ mod tests {
 
     #[test]
     fn the_search_that_is_timed_runs_to_its_end() {
-        assert_eq!(search_in_vain(&Control::new()), Err(Error::NoSolution));
+        assert_eq!(exhaust_search(&Control::new()), Err(Error::NoSolution));
     }
 
     /// One thread counts up from zero, so an answer's counter is the tries that it took.

@@ -3,8 +3,9 @@
 use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
+use crate::clock::Instant;
 use crate::{Error, Work};
 
 const MAX_THREADS: usize = 256;
@@ -125,7 +126,7 @@ impl Control {
 
     /// Runs `job` on tokio's blocking pool, and cancels it if the future is dropped.
     #[cfg(feature = "tokio")]
-    pub(crate) async fn unblock<T: Send + 'static>(
+    pub(crate) async fn spawn_blocking<T: Send + 'static>(
         &self,
         job: impl FnOnce(&Self) -> T + Send + 'static,
     ) -> Result<T, Error> {

@@ -7,7 +7,7 @@ use crate::wire::{HEADER_LEN, Kind, Reader, Writer};
 use crate::{Binding, Control, Difficulty, Error, Scheme, Solution, random};
 
 /// A search gives up after this many times the expected tries, which happens once in e^64.
-const PATIENCE: u64 = 64;
+const GIVE_UP_FACTOR: u64 = 64;
 
 /// What an issuer adds to a puzzle so that it can recognise it later without storing it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -144,7 +144,7 @@ impl Puzzle {
         control: &Control,
     ) -> Result<Solution, Error> {
         let (puzzle, binding) = (*self, *binding);
-        control.unblock(move |control| puzzle.solve(&binding, control)).await?
+        control.spawn_blocking(move |control| puzzle.solve(&binding, control)).await?
     }
 
     /// Checks an answer of the right length, and returns a digest that stands for it.
@@ -166,7 +166,7 @@ impl Puzzle {
     }
 
     fn task(&self) -> Task {
-        let limit = PATIENCE * self.difficulty().work().hashes().max(2);
+        let limit = GIVE_UP_FACTOR * self.difficulty().work().hashes().max(2);
         match self.difficulty().0 {
             Parameters::HashReversal { tries } => {
                 Task::Search { goal: Goal::LeadingAtMost(u64::MAX / tries), limit }

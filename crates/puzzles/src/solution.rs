@@ -41,6 +41,12 @@ impl Solution {
         Ok(self.difficulty().work())
     }
 
+    /// Identifies the puzzle that this solution answers, for a replay store that replicas share.
+    /// All solutions of one puzzle have the same id. Store it only after the solution has verified.
+    pub fn puzzle_id(&self, binding: &Binding) -> [u8; 16] {
+        self.terms.seed(binding).as_chunks().0[0]
+    }
+
     /// The non-interactive puzzle that this claims to solve, if that satisfies `demand`.
     pub(crate) fn meeting(&self, demand: Difficulty) -> Result<Puzzle, Error> {
         let claim = self.difficulty();

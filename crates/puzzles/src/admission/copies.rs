@@ -1,9 +1,11 @@
 //! Payment in bandwidth: a request counts only when it has arrived several times.
 
 use std::collections::{HashMap, VecDeque};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
+use super::timestamp::Timestamp;
 use super::{check_capacity, check_duration};
+use crate::clock::Instant;
 use crate::error::within;
 use crate::{Binding, Error};
 
@@ -21,12 +23,12 @@ use crate::{Binding, Error};
 /// # Ok::<(), cll_puzzles::Error>(())
 /// ```
 #[derive(Debug)]
-pub struct Copies {
+pub struct Copies<Time = Instant> {
     required: u8,
     capacity: usize,
     window: Duration,
     counts: HashMap<Binding, u8>,
-    first_seen: VecDeque<(Instant, Binding)>,
+    first_seen: VecDeque<(Time, Binding)>,
 }
 
 impl Copies {
@@ -36,6 +38,24 @@ impl Copies {
     /// forgets the oldest to make room. A client is thus served if fewer than `capacity` other
     /// requests arrive between its first copy and its last.
     pub fn new(required: u32, capacity: usize, window: Duration) -> Result<Self, Error> {
+        Self::empty(required, capacity, window)
+    }
+}
+
+impl Copies<Duration> {
+    /// As [`Copies::new`], for a caller without a clock that states each time as the duration since
+    /// a start of its choice.
+    pub fn with_elapsed_time(
+        required: u32,
+        capacity: usize,
+        window: Duration,
+    ) -> Result<Self, Error> {
+        Self::empty(required, capacity, window)
+    }
+}
+
+impl<Time: Timestamp> Copies<Time> {
+    fn empty(required: u32, capacity: usize, window: Duration) -> Result<Self, Error> {
         Ok(Self {
             required: within("the number of copies", required, 1..=255)? as u8,
             capacity: check_capacity(capacity)?,
@@ -50,7 +70,7 @@ impl Copies {
     /// Bind `request` to the whole packet, solution included. With only an address in it, a forger
     /// could slip a false packet in as the last of a client's copies.
     #[must_use]
-    pub fn observe(&mut self, now: Instant, request: &Binding) -> bool {
+    pub fn observe(&mut self, now: Time, request: &Binding) -> bool {
         while self.oldest_is_stale(now) {
             self.forget_oldest();
         }
@@ -65,9 +85,9 @@ impl Copies {
         *count == 0
     }
 
-    fn oldest_is_stale(&self, now: Instant) -> bool {
+    fn oldest_is_stale(&self, now: Time) -> bool {
         let oldest = self.first_seen.front();
-        oldest.is_some_and(|&(seen, _)| now.saturating_duration_since(seen) >= self.window)
+        oldest.and_then(|(seen, _)| seen.after(self.window)).is_some_and(|end| end <= now)
     }
 
     fn forget_oldest(&mut self) {

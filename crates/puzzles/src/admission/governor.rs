@@ -1,10 +1,14 @@
 //! When to ask for puzzles, and how hard to make them.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use super::check_duration;
+use crate::clock::Instant;
 use crate::error::within;
 use crate::{Error, Work};
+
+/// How many intervals without overload [`Governor::update_sustained`] keeps raised work for.
+const HOLD_INTERVALS: u32 = 10;
 
 /// The settings of a [`Governor`].
 #[derive(Clone, Debug)]
@@ -12,11 +16,11 @@ use crate::{Error, Work};
 pub struct GovernorConfig {
     /// At this load or more, puzzles start, or get harder. The default is 40.
     pub high: usize,
-    /// At this load or less, they get easier, and stop. It is below `high`; the default is 10.
+    /// At this load or less, puzzles get easier, and stop. It is below `high`; the default is 10.
     pub low: usize,
     /// The work first asked for. The default is 2^18 hashes, some milliseconds.
     pub min_work: Work,
-    /// The most ever asked for. The default is 2^25 hashes, about a second.
+    /// The most work ever asked for. The default is 2^25 hashes, about a second.
     pub max_work: Work,
     /// The least time between changes, from 1 ms to 30 days. The default is a second. Make it
     /// longer than clients take to solve `max_work`, so that one change shows before the next.
@@ -62,6 +66,10 @@ impl Default for GovernorConfig {
 pub struct Governor {
     config: GovernorConfig,
     demand: Option<Demand>,
+    /// Since when every report to `update_sustained` was at or above `high`.
+    overloaded_since: Option<Instant>,
+    /// The last time at which that had lasted for a whole interval.
+    last_sustained: Option<Instant>,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -79,7 +87,7 @@ impl Governor {
         within("the low threshold", config.low, 0..=config.high - 1)?;
         within("the least work", config.min_work.hashes(), 1..=config.max_work.hashes())?;
         check_duration("the interval in ms", config.interval)?;
-        Ok(Self { config, demand: None })
+        Ok(Self { config, demand: None, overloaded_since: None, last_sustained: None })
     }
 
     /// Takes the present load, and returns [`Self::demand`]. Call it whenever a request arrives.
@@ -106,6 +114,33 @@ impl Governor {
             },
         };
         self.demand()
+    }
+
+    /// As [`Self::update`], for a server whose ordinary load may lie between the thresholds, with
+    /// peaks above them. There, `update` would keep puzzles on, and raise them at every peak.
+    ///
+    /// Puzzles still start as soon as the load reaches `high`. But the work doubles only when the
+    /// load has stayed there for a whole interval. Between the thresholds, puzzles of `min_work`
+    /// stop after one interval, and harder ones start to get easier after ten.
+    ///
+    /// Call it whenever the load changes, and do not mix it with `update`.
+    pub fn update_sustained(&mut self, now: Instant, load: usize) -> Option<Work> {
+        let GovernorConfig { high, min_work, interval, .. } = self.config;
+        let age = |since: Option<Instant>| since.map(|since| now.saturating_duration_since(since));
+        self.overloaded_since = self.overloaded_since.or(Some(now)).filter(|_| load >= high);
+        let is_sustained = age(self.overloaded_since).is_some_and(|age| age >= interval);
+        if is_sustained {
+            self.last_sustained = Some(now);
+        }
+        let holds = age(self.last_sustained).is_some_and(|age| age < HOLD_INTERVALS * interval);
+        let effective_load = match self.demand() {
+            None => load,
+            Some(_) if is_sustained => load,
+            Some(work) if work > min_work && holds => load.min(high - 1),
+            Some(_) => 0,
+        };
+        // If puzzles stop in the middle of a peak, they start again at once.
+        self.update(now, effective_load).or_else(|| self.update(now, load))
     }
 
     /// The work to ask of each client, or `None` if puzzles are off.

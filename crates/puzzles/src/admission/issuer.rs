@@ -18,7 +18,8 @@ use crate::puzzle::{Cookie, Terms};
 use crate::{Binding, Difficulty, Error, KeyId, Puzzle, Solution, Work, random};
 
 const MAX_OTHER_SECRETS: usize = 7;
-/// Nonces this close after an issuer's first are taken for its own. A mistake admits no replay.
+/// An issuer takes the nonces this close after its first nonce for its own. Mistaking a replica's
+/// nonce for one of them admits no replay.
 const OWN_NONCES: u64 = 1 << 48;
 
 /// The settings of an [`Issuer`].
@@ -43,9 +44,10 @@ impl Default for IssuerConfig {
 ///
 /// Issuing stores nothing, so a replica with the same [`Secret`] can redeem the puzzle. The memory
 /// of redeemed puzzles is this value's own: each replica, and a restarted server, would accept the
-/// same solution once within its lifetime. Share one `Issuer` among a server's threads.
+/// same solution once within its lifetime. Share one `Issuer` among a server's threads, and give
+/// replicas a shared store for each [`Solution::puzzle_id`], as the crate `cll-replay` does.
 pub struct Issuer {
-    /// The one that issues, then the others that are accepted.
+    /// The key that issues puzzles, then the other keys that are accepted.
     keys: RwLock<Vec<Key>>,
     lifetime_ms: u64,
     first_nonce: u64,

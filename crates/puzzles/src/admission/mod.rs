@@ -39,6 +39,7 @@ mod issuer;
 mod queue;
 mod replay;
 mod secret;
+mod timestamp;
 mod verifier;
 
 use std::time::Duration;

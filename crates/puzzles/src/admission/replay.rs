@@ -1,4 +1,4 @@
-//! The memory of redeemed puzzles.
+//! The replay cache: the puzzles that have been redeemed.
 
 use std::cmp::Reverse;
 use std::collections::{BinaryHeap, HashSet};
@@ -8,14 +8,14 @@ use crate::Error;
 use crate::hash::Digest;
 
 /// The start of a puzzle's seed. No part of the answer is in it, as a puzzle can have many.
-type Token = [u8; 16];
+type PuzzleId = [u8; 16];
 
 /// What to do with a new entry when there is no room.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum WhenFull {
     Refuse,
-    /// Forget the entry that expires first, and from then on refuse all that it might be. This is
-    /// safe only if a puzzle always comes with the same [`Age`].
+    /// Forget the entry that expires first, and from then on refuse every puzzle that is no newer
+    /// than that entry. This is safe only if a puzzle always comes with the same [`Age`].
     ExpireEarly,
 }
 
@@ -23,8 +23,8 @@ pub(super) enum WhenFull {
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Age<T> {
     pub(super) expires: T,
-    /// Its place among the puzzles that were issued here, from 1, or else 0. Unlike the expiry, it
-    /// goes on rising when a clock that was ahead is set back.
+    /// The puzzle's number among those that this issuer made, from 1, or 0 for any other puzzle.
+    /// Unlike the expiry, the serial number goes on rising when the clock is set back.
     pub(super) serial: u64,
 }
 
@@ -36,18 +36,18 @@ pub(super) struct ReplayCache<T> {
 }
 
 struct State<T> {
-    tokens: HashSet<Token>,
-    by_expiry: BinaryHeap<Reverse<(Age<T>, Token)>>,
+    ids: HashSet<PuzzleId>,
+    by_expiry: BinaryHeap<Reverse<(Age<T>, PuzzleId)>>,
     /// The latest expiry of anything forgotten. It holds even if the clock steps back.
     forgotten: Option<T>,
-    /// Likewise the highest serial number.
+    /// The highest serial number of anything forgotten.
     forgotten_serial: u64,
 }
 
 impl<T: Copy + Ord> ReplayCache<T> {
     pub(super) fn new(capacity: usize, when_full: WhenFull) -> Result<Self, Error> {
-        let (tokens, by_expiry) = Default::default();
-        let state = State { tokens, by_expiry, forgotten: None, forgotten_serial: 0 };
+        let (ids, by_expiry) = Default::default();
+        let state = State { ids, by_expiry, forgotten: None, forgotten_serial: 0 };
         Ok(Self { capacity: super::check_capacity(capacity)?, when_full, state: state.into() })
     }
 
@@ -61,13 +61,13 @@ impl<T: Copy + Ord> ReplayCache<T> {
         age: Age<T>,
         verify: impl FnOnce() -> Result<(), Error>,
     ) -> Result<(), Error> {
-        let token = seed.as_chunks().0[0];
-        drop(self.lock_if_new(now, token, age)?);
+        let id = seed.as_chunks().0[0];
+        drop(self.lock_if_new(now, id, age)?);
         verify()?;
-        let mut state = self.lock_if_new(now, token, age)?;
-        state.tokens.insert(token);
-        state.by_expiry.push(Reverse((age, token)));
-        if state.tokens.len() > self.capacity {
+        let mut state = self.lock_if_new(now, id, age)?;
+        state.ids.insert(id);
+        state.by_expiry.push(Reverse((age, id)));
+        if state.ids.len() > self.capacity {
             state.forget_first();
         }
         Ok(())
@@ -76,7 +76,7 @@ impl<T: Copy + Ord> ReplayCache<T> {
     fn lock_if_new(
         &self,
         now: T,
-        token: Token,
+        id: PuzzleId,
         age: Age<T>,
     ) -> Result<MutexGuard<'_, State<T>>, Error> {
         let mut state = self.lock();
@@ -86,11 +86,11 @@ impl<T: Copy + Ord> ReplayCache<T> {
                 state.forget_first();
             }
         }
-        if state.tokens.contains(&token) {
+        if state.ids.contains(&id) {
             Err(Error::Replayed)
         } else if Some(age.expires) <= state.forgotten && age.serial <= state.forgotten_serial {
             Err(Error::Expired)
-        } else if self.when_full == WhenFull::Refuse && state.tokens.len() == self.capacity {
+        } else if self.when_full == WhenFull::Refuse && state.ids.len() == self.capacity {
             Err(Error::ReplayCacheFull)
         } else {
             Ok(state)
@@ -98,7 +98,7 @@ impl<T: Copy + Ord> ReplayCache<T> {
     }
 
     pub(super) fn len(&self) -> usize {
-        self.lock().tokens.len()
+        self.lock().ids.len()
     }
 
     fn lock(&self) -> MutexGuard<'_, State<T>> {
@@ -109,8 +109,8 @@ impl<T: Copy + Ord> ReplayCache<T> {
 
 impl<T: Copy + Ord> State<T> {
     fn forget_first(&mut self) {
-        if let Some(Reverse((age, token))) = self.by_expiry.pop() {
-            self.tokens.remove(&token);
+        if let Some(Reverse((age, id))) = self.by_expiry.pop() {
+            self.ids.remove(&id);
             self.forgotten = self.forgotten.max(Some(age.expires));
             self.forgotten_serial = self.forgotten_serial.max(age.serial);
         }

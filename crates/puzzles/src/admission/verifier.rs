@@ -1,10 +1,11 @@
 //! Non-interactive puzzles, redeemed once.
 
 use std::fmt;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use super::check_duration;
 use super::replay::{Age, ReplayCache, WhenFull};
+use crate::clock::Instant;
 use crate::fvds::{SignedSolution, VerifyingKey};
 use crate::hash::Digest;
 use crate::{Binding, Difficulty, Error, KeyId, Solution, Work};

@@ -110,9 +110,7 @@ impl Backend {
         match self {
             #[cfg(target_arch = "x86_64")]
             Self::Adx(adx) => adx.reduce(wide, modulus, inverse),
-            #[cfg(feature = "gmp")]
-            Self::Gmp => portable::reduce(wide, modulus, inverse, gmp::add_product),
-            Self::Portable => portable::reduce(wide, modulus, inverse, portable::add_product),
+            _ => portable::reduce(wide, modulus, inverse),
         }
     }
 }

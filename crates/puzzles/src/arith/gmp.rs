@@ -1,7 +1,14 @@
-//! GMP's limb functions behind a safe interface.
+//! Arithmetic on GMP.
+//!
+//! Runs of modular squarings go through rug. Single products call GMP's limb functions directly,
+//! because copying into and out of rug's integers makes a square take 2.2 times as long at 512
+//! bits, 1.2 times at 2048 and 1.1 times at 4096.
 #![allow(unsafe_code)]
 
-use gmp_mpfr_sys::gmp::{mpn_addmul_1, mpn_mul_n, mpn_sqr, size_t};
+use gmp_mpfr_sys::gmp::{mpn_mul_n, mpn_sqr, size_t};
+use num_bigint::BigUint;
+use rug::Integer;
+use rug::integer::Order;
 
 pub(super) fn multiply(out: &mut [u64], a: &[u64], b: &[u64]) {
     assert!(!a.is_empty() && b.len() == a.len() && out.len() == 2 * a.len());
@@ -15,9 +22,25 @@ pub(super) fn square(out: &mut [u64], a: &[u64]) {
     unsafe { mpn_sqr(out.as_mut_ptr(), a.as_ptr(), a.len() as size_t) }
 }
 
-/// `sum += a * factor`; returns the limb carried out.
-pub(super) fn add_product(sum: &mut [u64], a: &[u64], factor: u64) -> u64 {
-    assert!(!a.is_empty() && sum.len() >= a.len());
-    // SAFETY: both slices hold the `a.len()` limbs that GMP touches, and cannot overlap.
-    unsafe { mpn_addmul_1(sum.as_mut_ptr(), a.as_ptr(), a.len() as size_t, factor) }
+/// Repeated squaring modulo a public odd number.
+#[derive(Clone, Debug)]
+pub(crate) struct ModularPower {
+    modulus: Integer,
+}
+
+impl ModularPower {
+    pub(super) fn new(modulus: &BigUint) -> Self {
+        Self { modulus: to_integer(modulus) }
+    }
+
+    /// `base` to the power 2^`count`. The exponent takes `count` bits of memory.
+    pub(super) fn square_repeatedly(&self, base: &BigUint, count: u64) -> BigUint {
+        let exponent = Integer::from(1) << count as usize;
+        let power = to_integer(base).pow_mod(&exponent, &self.modulus);
+        BigUint::new(power.expect("only a negative exponent can fail").to_digits(Order::Lsf))
+    }
+}
+
+fn to_integer(number: &BigUint) -> Integer {
+    Integer::from_digits(&number.to_u64_digits(), Order::Lsf)
 }

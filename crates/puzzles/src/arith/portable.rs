@@ -31,13 +31,8 @@ pub(super) fn square(out: &mut [u64], a: &[u64]) {
     }
 }
 
-/// Montgomery reduction, a limb at a time, on any implementation of [`add_product`].
-pub(super) fn reduce(
-    wide: &mut [u64],
-    modulus: &[u64],
-    inverse: u64,
-    add_product: impl Fn(&mut [u64], &[u64], u64) -> u64,
-) -> bool {
+/// Montgomery reduction, a limb at a time.
+pub(super) fn reduce(wide: &mut [u64], modulus: &[u64], inverse: u64) -> bool {
     let mut carry = false;
     for i in 0..modulus.len() {
         let factor = wide[i].wrapping_mul(inverse);

@@ -1,27 +1,30 @@
 //! The choice of kernel for long runs of modular squarings.
 
 use std::sync::LazyLock;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use num_bigint::BigUint;
 
 use super::Backend;
 #[cfg(target_arch = "x86_64")]
 use super::avx2::Folding;
+#[cfg(feature = "gmp")]
+use super::gmp::ModularPower;
 use super::montgomery::Montgomery;
+use crate::clock::Instant;
 
 /// The race takes a few milliseconds.
 const TURNS: usize = 9;
 const SQUARINGS_PER_TURN: u64 = 256;
 /// An unoptimised build gets fewer turns.
-const PATIENCE: Duration = Duration::from_millis(100);
+const MAX_RACE_TIME: Duration = Duration::from_millis(100);
 
 /// No feature flag tells how fast a core's vector multiplier is, so the kernels race once.
 static WINNER: LazyLock<&str> = LazyLock::new(|| {
     let modulus = (BigUint::from(1u8) << 2048u16) - 1557u16;
     let mut runners: Vec<_> = Squarer::available(&modulus).map(|it| (Duration::MAX, it)).collect();
     let (base, start) = (&modulus / 3u8, Instant::now());
-    for _ in (0..TURNS).take_while(|_| start.elapsed() < PATIENCE) {
+    for _ in (0..TURNS).take_while(|_| start.elapsed() < MAX_RACE_TIME) {
         for (best, squarer) in &mut runners {
             let turn = Instant::now();
             std::hint::black_box(squarer.square_repeatedly(&base, SQUARINGS_PER_TURN));
@@ -36,13 +39,23 @@ static WINNER: LazyLock<&str> = LazyLock::new(|| {
 pub(crate) enum Squarer {
     #[cfg(target_arch = "x86_64")]
     Folding(Folding),
+    #[cfg(feature = "gmp")]
+    Gmp(ModularPower),
     Montgomery(Montgomery),
 }
 
 impl Squarer {
     pub(crate) fn fastest(modulus: &BigUint) -> Self {
         let winner = Self::available(modulus).find(|squarer| squarer.name() == *WINNER);
-        winner.unwrap_or_else(|| Self::Montgomery(Montgomery::new(Backend::fastest(), modulus)))
+        winner.unwrap_or_else(|| Self::on(Backend::fastest(), modulus))
+    }
+
+    fn on(backend: Backend, modulus: &BigUint) -> Self {
+        match backend {
+            #[cfg(feature = "gmp")]
+            Backend::Gmp => Self::Gmp(ModularPower::new(modulus)),
+            _ => Self::Montgomery(Montgomery::new(backend, modulus)),
+        }
     }
 
     /// The name of the kernel that [`Self::fastest`] picks.
@@ -52,7 +65,7 @@ impl Squarer {
 
     /// What this build and CPU can run for `modulus`.
     pub(crate) fn available(modulus: &BigUint) -> impl Iterator<Item = Self> {
-        let all = Backend::available().map(|it| Self::Montgomery(Montgomery::new(it, modulus)));
+        let all = Backend::available().map(|backend| Self::on(backend, modulus));
         #[cfg(target_arch = "x86_64")]
         let all = Folding::new(modulus).map(Self::Folding).into_iter().chain(all);
         all
@@ -62,6 +75,8 @@ impl Squarer {
         match self {
             #[cfg(target_arch = "x86_64")]
             Self::Folding(_) => "avx2",
+            #[cfg(feature = "gmp")]
+            Self::Gmp(_) => Backend::Gmp.name(),
             Self::Montgomery(montgomery) => montgomery.backend.name(),
         }
     }
@@ -71,6 +86,8 @@ impl Squarer {
         match self {
             #[cfg(target_arch = "x86_64")]
             Self::Folding(folding) => folding.square_repeatedly(base, count),
+            #[cfg(feature = "gmp")]
+            Self::Gmp(power) => power.square_repeatedly(base, count),
             Self::Montgomery(montgomery) => montgomery.square_repeatedly(base, count),
         }
     }

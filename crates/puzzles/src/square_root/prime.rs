@@ -101,12 +101,12 @@ impl Prime {
         self.level + self.multiplier.ilog2()
     }
 
-    /// l.
+    /// The exponent l.
     pub const fn level(self) -> u32 {
         self.level
     }
 
-    /// i.
+    /// The multiplier i.
     pub const fn multiplier(self) -> u32 {
         self.multiplier
     }

@@ -100,7 +100,7 @@ impl<P: Purpose> PublicKey<P> {
         Ok(Self { modulus, squarings: check_squarings(squarings)?, z, purpose: PhantomData })
     }
 
-    /// t.
+    /// t, the number of squarings that the public operation takes.
     pub fn squarings(&self) -> u64 {
         self.squarings
     }

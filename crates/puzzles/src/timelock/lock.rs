@@ -1,11 +1,13 @@
 //! Rivest, Shamir and Wagner's time-lock on a secret.
 
+use std::time::Duration;
+
 use chacha20poly1305::aead::{Aead, Payload};
 use chacha20poly1305::{ChaCha20Poly1305, KeyInit, Nonce};
 use num_bigint::BigUint;
 
-use super::Solver;
 use super::fixed::check_squarings;
+use super::{Solver, squarings_per_second};
 use crate::arith::secret::{self, Factors};
 use crate::error::within;
 use crate::modulus::Modulus;
@@ -14,6 +16,8 @@ use crate::{Error, ModulusSize, random};
 
 const KEY_LEN: usize = 32;
 const TAG_LEN: usize = 16;
+/// A hundred years, whose squarings still fit 64 bits at any real rate.
+const MAX_DURATION: Duration = Duration::from_secs(100 * 365 * 86_400);
 
 /// A secret that anyone can read, but only after a number of squarings.
 ///
@@ -59,6 +63,20 @@ impl Lock {
             .encrypt(&Nonce::default(), payload)
             .expect("the secret is far below the cipher's limit");
         Ok(lock)
+    }
+
+    /// Locks `secret` so that this machine would take about `duration` to open it, from a
+    /// millisecond to a hundred years.
+    ///
+    /// It measures [`squarings_per_second`] for a fifth of a second. **A faster machine opens the
+    /// lock sooner**, special hardware many times sooner, and a busy machine or an unoptimised
+    /// build measures too low a rate. To assume another rate, give [`Self::seal`] the squarings.
+    pub fn seal_for(size: ModulusSize, duration: Duration, secret: &[u8]) -> Result<Self, Error> {
+        within("the lock's duration in ms", duration.as_millis(), 1..=MAX_DURATION.as_millis())?;
+        // The best of several samples, since an interruption can only lower a sample.
+        let sample = |_| squarings_per_second(size, Duration::from_millis(20));
+        let rate = (0..10).map(sample).fold(0.0, f64::max);
+        Self::seal(size, (rate * duration.as_secs_f64()).ceil() as u64, secret)
     }
 
     /// The squarings that it takes to open.

@@ -12,6 +12,9 @@
 //! | Make checking a key's signatures slow | [`PrivateKey<Signing>`] |
 //! | Hide a secret until the work is done | [`Lock`] |
 //!
+//! Only the holder of the private key can verify a proof of time quickly. Anyone else must repeat
+//! the squarings, and the key's holder can also make a proof without doing them.
+//!
 //! Each hands out a [`Solver`], which can be stopped, saved and resumed.
 
 mod chain;

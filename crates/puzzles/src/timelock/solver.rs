@@ -14,7 +14,7 @@ use crate::{Control, Error};
 
 type Finish<T> = dyn Fn(&State) -> Result<T, Error> + Send + Sync;
 
-/// Squares its way to a `T`, in as many sittings as the caller likes.
+/// Squares its way to a `T`, in as many calls as the caller likes.
 ///
 /// It checks its own arithmetic every two million squarings and whenever it stops, and holds only
 /// checked results. After any error it can go on from [`Self::done`].
@@ -37,7 +37,7 @@ type Finish<T> = dyn Fn(&State) -> Result<T, Error> + Send + Sync;
 #[must_use = "nothing is computed or checked until it is solved"]
 pub struct Solver<T> {
     modulus: Modulus,
-    /// Stands for the modulus and the number that is squared.
+    /// The digest of the modulus and of the number that is squared.
     task: Digest,
     target: Option<u64>,
     state: State,
@@ -109,7 +109,8 @@ impl<T> Solver<T> {
     {
         let mut copy = self.clone();
         let outcome;
-        (outcome, *self) = control.unblock(move |control| (copy.solve(control), copy)).await?;
+        (outcome, *self) =
+            control.spawn_blocking(move |control| (copy.solve(control), copy)).await?;
         outcome
     }
 

@@ -1,10 +1,11 @@
 //! Long runs of squarings that check themselves.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use num_bigint::BigUint;
 
 use crate::arith::Squarer;
+use crate::clock::Instant;
 use crate::modulus::Modulus;
 use crate::{Error, ModulusSize, hash};
 

@@ -143,3 +143,51 @@ fn senseless_settings_are_refused() {
         assert!(matches!(error, Some(Error::OutOfRange { .. })), "{error:?}");
     }
 }
+
+#[test]
+fn only_sustained_overload_raises_the_work_and_ordinary_load_does_not_keep_it() {
+    let (mut governor, start) = (governor(500), Instant::now());
+    for (millis, load, expected) in [
+        // A burst, with ordinary load after it.
+        (0, 100, Some(100)),
+        (300, 30, Some(100)),
+        (1000, 30, None),
+        // A peak in every interval.
+        (2000, 40, Some(100)),
+        (2500, 39, Some(100)),
+        (3000, 40, Some(100)),
+        (3500, 39, Some(100)),
+        (4000, 40, Some(100)),
+        // Overload that lasts.
+        (5000, 40, Some(200)),
+        (6000, 40, Some(400)),
+        (6100, 30, Some(400)),
+        (15_900, 30, Some(400)),
+        (16_900, 30, Some(200)),
+        (17_900, 30, Some(100)),
+        (18_900, 30, None),
+        // Low load ends the hold early.
+        (20_000, 40, Some(100)),
+        (21_000, 40, Some(200)),
+        (22_000, 10, Some(100)),
+    ] {
+        let demand = governor.update_sustained(start + Duration::from_millis(millis), load);
+        assert_eq!(demand.map(Work::hashes), expected, "at {millis} ms");
+    }
+}
+
+#[test]
+fn a_queue_and_copies_work_on_elapsed_time() {
+    let mut queue = Queue::with_elapsed_time(4, SECOND).unwrap();
+    queue.push(Duration::ZERO, Work::from_hashes(9), "early");
+    queue.push(SECOND / 2, Work::from_hashes(1), "late");
+    assert_eq!(
+        (queue.poll_timeout(), queue.most_work()),
+        (Some(SECOND), Some(Work::from_hashes(9)))
+    );
+    assert_eq!(queue.pop(SECOND), Some("late"));
+
+    let mut copies = Copies::with_elapsed_time(2, 4, SECOND).unwrap();
+    let passed = [0, 1, 1].map(|seconds| copies.observe(seconds * SECOND, &request()));
+    assert_eq!(passed, [false, false, true]);
+}

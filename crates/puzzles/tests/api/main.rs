@@ -10,6 +10,7 @@ mod oracle;
 mod puzzles;
 mod samples;
 mod signatures;
+mod text;
 mod timelock;
 
 use std::sync::LazyLock;

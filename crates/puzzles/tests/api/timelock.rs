@@ -184,3 +184,16 @@ fn a_lock_keeps_its_secret_until_the_last_squaring() {
     assert!(Lock::seal(SIZE, 100, &[&secret[..], &[0]].concat()).is_err());
     assert!(Lock::seal(SIZE, 0, b"").is_err());
 }
+
+#[test]
+fn a_lock_for_a_duration_opens_and_its_squarings_follow_the_duration() {
+    let seal = |duration| Lock::seal_for(SIZE, duration, b"a bid");
+    let brief = seal(Duration::from_millis(1)).unwrap();
+    assert_eq!(brief.solver().solve(&Control::new()).unwrap(), b"a bid");
+    // A day is 86,400,000 times as long, which leaves room for any change in the measured rate.
+    let day = seal(Duration::from_secs(86_400)).unwrap();
+    assert!(day.squarings() > 10_000 * brief.squarings());
+    for absurd in [Duration::ZERO, Duration::MAX] {
+        assert!(matches!(seal(absurd), Err(Error::OutOfRange { .. })));
+    }
+}
