@@ -4,20 +4,9 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use crate::{Error, error::InFile};
+pub(crate) use cll_ca::file_names::*;
 
-pub(crate) const CA_CERTIFICATE: &str = "ca.crt";
-pub(crate) const CA_KEY: &str = "ca.key";
-pub(crate) const HOST_CERTIFICATE: &str = "host.crt";
-pub(crate) const HOST_KEY: &str = "host.key";
-pub(crate) const HOST_PUBLIC_KEY: &str = "host.pub";
-pub(crate) const REVOKED: &str = "revoked.crl";
-/// A DHCP client's key, or in the folder of a CA or DHCP server the master keys.
-pub(crate) const DHCP_SECRET: &str = "dhcp.secret";
-/// What a DHCP server signs leases with.
-pub(crate) const LEASE_CERTIFICATE: &str = "dhcp.crt";
-pub(crate) const LEASE_KEY: &str = "dhcp.key";
-pub(crate) const CONFIG: &str = "clld.toml";
+use crate::{Error, error::InFile};
 
 /// Where one daemon keeps its files.
 #[derive(Debug, Clone)]

@@ -130,49 +130,6 @@ impl Config {
     pub(crate) fn prefixed_addresses(&self) -> Vec<IpNet> {
         self.addresses.iter().map(|address| address.0).collect()
     }
-
-    /// The file that a new host gets.
-    pub(crate) fn initial_text(addresses: &[Address]) -> String {
-        let quoted: Vec<String> =
-            addresses.iter().map(|address| format!("\"{address}\"")).collect();
-        format!(
-            r#"version = {VERSION}
-
-# The addresses that cll0 gets. Each must be in host.crt.
-addresses = [{}]
-
-# The interface to protect, if `clld run` is not told.
-#interface = "eth0"
-
-# Where to serve Prometheus metrics. Without this there are none.
-#metrics = "127.0.0.1:9107"
-
-# How many threads move frames. Without this it follows from the number of cores.
-#workers = 1
-
-# The rest are shown with their defaults.
-#mode = "enforce"
-#pass_ethertypes = []
-#compression = false
-#tap = "cll0"
-#offload = true
-#xdp = false
-#cipher = "aes256-gcm"
-#min_cipher = "aes128-gcm"
-#rekey_after = "15m"
-#rekey_after_frames = 67108864
-#idle_timeout = "30m"
-#max_peers = 16384
-#defence = "auto"
-#cpu_percent = 25
-#puzzle = "square-root"
-#puzzle_copies = 1
-
-# Hosts without CLL go last, each as a [[legacy]] table with its ip and mac.
-"#,
-            quoted.join(", ")
-        )
-    }
 }
 
 /// The programs that send need cores too, and the workers take turns at the cipher.
@@ -206,7 +163,7 @@ mod tests {
     use super::*;
 
     fn initial() -> String {
-        Config::initial_text(&["192.0.2.1/24".parse().unwrap()])
+        cll_ca::initial_config(&["192.0.2.1/24".parse().unwrap()])
     }
 
     #[test]

@@ -1,8 +1,9 @@
 use std::{net::IpAddr, time::Duration};
 
-use cll_pki::{KeyType, Mac, Pool, PublicKey, Role, Template};
+use cll_pki::{Certificate, KeyType, Mac, Pool, PublicKey, Role, Template};
+use ipnet::IpNet;
 
-use crate::{Address, Error, error::fail};
+use crate::{Address, Error, error::Kind};
 
 /// A host to certify.
 #[derive(Debug, Clone)]
@@ -47,30 +48,43 @@ impl Host {
         }
     }
 
-    pub(super) fn ips(&self) -> impl Iterator<Item = IpAddr> {
+    pub(crate) fn ips(&self) -> impl Iterator<Item = IpAddr> {
         self.addresses.iter().map(|address| address.ip()).chain(self.floating.iter().copied())
     }
 
-    pub(super) fn template(&self) -> Result<Template, Error> {
+    pub(crate) fn template(&self) -> Result<Template, Error> {
         if let Some(fixed) = self.ips().find(|ip| self.is_dhcp_client && ip.is_ipv4()) {
-            fail!("a DHCP client cannot also have the IPv4 address {fixed}; choose one of the two");
+            return Err(Kind::DhcpClientWithAddress(fixed).into());
         }
         if let Some(pool) = self.dhcp_pool {
             let ends = [pool.first(), pool.last()].map(IpAddr::V4);
-            if !self.addresses.iter().any(|own| ends.iter().all(|end| own.0.contains(end))) {
-                fail!(
-                    "the pool {pool} is not inside any network of the server; choose one that is, \
-                     or add an --ip in its network"
-                );
+            if !self
+                .addresses
+                .iter()
+                .any(|own| ends.iter().all(|end| IpNet::from(*own).contains(end)))
+            {
+                return Err(Kind::PoolOutsideNetworks(pool).into());
             }
         }
-        let mut holder = Template::host(&self.name, self.mac, self.ips());
-        holder.roles.extend(self.is_router.then_some(Role::Router));
-        holder.roles.extend(self.is_dhcp_client.then_some(Role::DhcpClient));
-        Ok(holder)
+        let mut template = Template::host(&self.name, self.mac, self.ips());
+        template.roles.extend(self.is_router.then_some(Role::Router));
+        template.roles.extend(self.is_dhcp_client.then_some(Role::DhcpClient));
+        Ok(template)
     }
 
-    pub(super) fn warning(&self) -> Option<String> {
+    /// Whether `certificate` has this host's MAC, addresses and roles, in any order.
+    pub(crate) fn is_certified_by(&self, certificate: &Certificate) -> bool {
+        fn same<T: PartialEq>(a: &[T], b: &[T]) -> bool {
+            a.len() == b.len() && a.iter().all(|item| b.contains(item))
+        }
+        self.template().is_ok_and(|wanted| {
+            wanted.mac == certificate.mac()
+                && same(&wanted.addresses, certificate.addresses())
+                && same(&wanted.roles, certificate.roles())
+        })
+    }
+
+    pub(crate) fn warning(&self) -> Option<String> {
         let pool = self.dhcp_pool?;
         let own = self.ips().find(|ip| matches!(*ip, IpAddr::V4(ip) if pool.contains(ip)))?;
         Some(format!(
@@ -78,4 +92,10 @@ impl Host {
              server's range, or choose a pool without it"
         ))
     }
+}
+
+/// The `clld.toml` that a new host gets.
+pub fn initial_config(addresses: &[Address]) -> String {
+    let quoted: Vec<_> = addresses.iter().map(|address| format!("\"{address}\"")).collect();
+    format!(include_str!("clld.toml"), addresses = quoted.join(", "))
 }

@@ -1,9 +1,12 @@
-//! What each cell of a row means: by the header if there is one, else by its looks.
+//! What each cell of a row means: by the header if there is one, else by its form.
 
 use std::net::IpAddr;
 
-use super::sheet::{Row, is_mac};
-use crate::{Error, error::fail};
+use super::{
+    RosterError,
+    sheet::{Row, is_mac},
+};
+use crate::Error;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Column {
@@ -53,31 +56,24 @@ impl Header {
         let count = |column| self.0.iter().filter(|&&found| found == Some(column)).count();
         for (column, heading) in [(Column::Name, "name"), (Column::Mac, "mac")] {
             if count(column) != 1 {
-                fail!(
-                    "the header has {} columns for the {heading}; it needs one, headed {heading:?}",
-                    count(column)
-                );
+                return Err(RosterError::ColumnCount(count(column), heading).into());
             }
         }
         if count(Column::Address) + count(Column::Dhcp) == 0 {
-            fail!("the header has no column for the address; head one \"ip\"");
+            return Err(RosterError::NoAddressColumn.into());
         }
         if [Column::Prefix, Column::Router, Column::Dhcp]
             .into_iter()
             .any(|column| count(column) > 1)
         {
-            fail!(
-                "the header has two columns for the prefix, for \"router\" or for \"dhcp\"; remove one"
-            );
+            return Err(RosterError::RepeatedColumn.into());
         }
         Ok(())
     }
 
     pub(super) fn fields<'a>(&self, row: &'a Row) -> Result<Fields<'a>, Error> {
         if let Some(extra) = row.cells.iter().skip(self.0.len()).find(|cell| !cell.is_empty()) {
-            fail!(
-                "{extra:?} is beyond the last heading; put quotes around a cell that holds the separator"
-            );
+            return Err(RosterError::ExtraCell(extra.clone()).into());
         }
         let cells = self.0.iter().zip(&row.cells).filter(|(_, cell)| !cell.is_empty());
         Ok(cells.filter_map(|(&column, cell)| Some((column?, cell.as_str()))).collect())
@@ -93,11 +89,9 @@ pub(super) fn guess_fields(row: &Row) -> Result<Fields<'_>, Error> {
             _ if words(cell).any(is_address) => Column::Address,
             _ if !is_mac(cell) && !has(Column::Name) => Column::Name,
             _ if cell.eq_ignore_ascii_case("router") => Column::Router,
-            // Most likely a MAC with a slip in it, which its parser will explain.
+            // Most likely a MAC with a typing error, which its parser will explain.
             _ if !row.has_mac() && !has(Column::Mac) => Column::Mac,
-            _ => fail!(
-                "it is not clear what {cell:?} is; add a header row such as name,mac,ip,router"
-            ),
+            _ => return Err(RosterError::UnclearCell(cell.to_owned()).into()),
         };
         fields.push((column, cell));
     }

@@ -2,15 +2,18 @@
 
 use std::net::{IpAddr, Ipv4Addr};
 
-use super::columns::{Column, Fields, words};
-use crate::{Address, Error, enrol::Host, error::fail};
+use super::{
+    RosterError,
+    columns::{Column, Fields, words},
+};
+use crate::{Address, Error, Host};
 
 pub(super) fn to_host(fields: &Fields<'_>, prefix_len: Option<u8>) -> Result<Host, Error> {
     let all =
         |wanted| fields.iter().filter(move |&&(column, _)| column == wanted).map(|field| field.1);
     let one = |wanted| all(wanted).next();
-    let Some(mac) = one(Column::Mac) else { fail!("there is no MAC; add it, or remove the row") };
-    let Some(name) = one(Column::Name) else { fail!("there is no name; add it") };
+    let mac = one(Column::Mac).ok_or(RosterError::NoMac)?;
+    let name = one(Column::Name).ok_or(RosterError::NoName)?;
     check_folder_name(name)?;
 
     let mut host = Host::new(name, mac.parse()?, Vec::new());
@@ -27,29 +30,27 @@ pub(super) fn to_host(fields: &Fields<'_>, prefix_len: Option<u8>) -> Result<Hos
         }
     }
     if host.addresses.is_empty() && !host.is_dhcp_client && !uses_slaac {
-        fail!("there is no address; write one like 192.0.2.1/24, or dhcp or slaac");
+        return Err(RosterError::NoAddress.into());
     }
     Ok(host)
 }
 
 fn check_folder_name(name: &str) -> Result<(), Error> {
     if name.contains(char::REPLACEMENT_CHARACTER) {
-        fail!("the name {name:?} is in an old encoding; save the file as \"CSV UTF-8\"");
+        return Err(RosterError::NameEncoding(name.to_owned()).into());
     }
     if name.starts_with(['.', '-']) || name.contains(['/', '\\']) {
-        fail!("{name:?} cannot name a folder; leave out slashes, and a dot or dash at the start");
+        return Err(RosterError::FolderName(name.to_owned()).into());
     }
     Ok(())
 }
 
-fn is_yes(cell: &str, heading: &str) -> Result<bool, Error> {
+fn is_yes(cell: &str, heading: &'static str) -> Result<bool, Error> {
     match cell.to_lowercase().as_str() {
         "yes" | "y" | "true" | "1" | "x" | "✓" | "ja" | "wahr" => Ok(true),
         "no" | "n" | "false" | "0" | "-" | "nein" | "falsch" => Ok(false),
         word if word == heading => Ok(true),
-        _ => fail!(
-            "{cell:?} under {heading:?} is neither yes nor no; write one, or rename the column"
-        ),
+        _ => Err(RosterError::NotYesOrNo(cell.to_owned(), heading).into()),
     }
 }
 
@@ -57,7 +58,7 @@ fn parse_prefix_len(cell: &str) -> Result<u8, Error> {
     let from_mask = || ipnet::ipv4_mask_to_prefix(cell.parse::<Ipv4Addr>().ok()?).ok();
     match cell.trim_start_matches('/').parse().ok().or_else(from_mask) {
         Some(len) => Ok(len),
-        None => fail!("{cell:?} is not a prefix length; write it like 24 or 255.255.255.0"),
+        None => Err(RosterError::PrefixLength(cell.to_owned()).into()),
     }
 }
 
@@ -67,7 +68,7 @@ fn parse_address(word: &str, prefix_len: Option<u8>) -> Result<Address, Error> {
         (Ok(IpAddr::V6(ip)), Some(len)) => {
             format!("{ip}/{}", if len > 32 { len } else { 64 }).parse()
         }
-        (Ok(_), None) => word.parse().or_else(|error: Error| fail!("{error}, or give --prefix 24")),
+        (Ok(ip), None) => Err(RosterError::NoPrefixLength(ip).into()),
         (Err(_), _) => word.parse(),
     }
 }

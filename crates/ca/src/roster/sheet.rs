@@ -11,7 +11,7 @@ pub(super) struct Row {
     pub(super) line: usize,
     pub(super) cells: Vec<String>,
     /// Whether a quote that was left open has swallowed the hosts below.
-    pub(super) hides_rows: bool,
+    pub(super) has_open_quote: bool,
 }
 
 impl Row {
@@ -22,7 +22,7 @@ impl Row {
     /// A running number such as `#1` starts no comment.
     pub(super) fn is_comment(&self) -> bool {
         let rest = self.cells[0].strip_prefix('#');
-        rest.is_some_and(|rest| rest.parse::<u32>().is_err()) && !self.hides_rows
+        rest.is_some_and(|rest| rest.parse::<u32>().is_err()) && !self.has_open_quote
     }
 
     pub(super) fn has_mac(&self) -> bool {
@@ -43,9 +43,13 @@ pub(super) fn rows(text: &str) -> Vec<Row> {
         return split(&text, separator).into_iter().skip(1).collect();
     }
     // Only the right separator sets MACs and headings apart in cells of their own.
-    let telling = |cell: &&str| is_mac(cell) || Column::named(cell).is_some();
+    let is_recognised = |cell: &&str| is_mac(cell) || Column::named(cell).is_some();
     let score = |rows: &Vec<Row>| {
-        rows.iter().filter(|row| row.cells.len() > 1).flat_map(Row::filled).filter(telling).count()
+        rows.iter()
+            .filter(|row| row.cells.len() > 1)
+            .flat_map(Row::filled)
+            .filter(is_recognised)
+            .count()
     };
     SEPARATORS
         .into_iter()
@@ -66,11 +70,11 @@ fn split(text: &str, separator: u8) -> Vec<Row> {
             text.as_bytes().get(start.byte() as usize..)?.iter().take_while(|&&byte| byte == b'\n');
         let cells: Vec<_> =
             record.iter().map(|cell| clean(&String::from_utf8_lossy(cell))).collect();
-        let hides_rows = cells.iter().flat_map(|cell| cell.lines().skip(1)).any(|line| {
+        let has_open_quote = cells.iter().flat_map(|cell| cell.lines().skip(1)).any(|line| {
             line.contains(char::from(separator))
                 && line.split(char::from(separator)).any(|cell| is_mac(&clean(cell)))
         });
-        Some(Row { line: start.line() as usize + skipped.count(), cells, hides_rows })
+        Some(Row { line: start.line() as usize + skipped.count(), cells, has_open_quote })
     });
     rows.filter(|row| row.filled().next().is_some()).collect()
 }

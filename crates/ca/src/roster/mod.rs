@@ -1,31 +1,34 @@
 //! A list of hosts, as a spreadsheet saves it.
 
 mod columns;
+mod error;
 mod fields;
 mod sheet;
 
 use std::{
     collections::HashMap,
-    fmt::Display,
     path::{Path, PathBuf},
 };
 
 use cll_pki::files;
 
+pub(crate) use self::error::{Problems, RosterError};
 use self::{columns::Header, sheet::Row};
-use super::Host;
-use crate::{Error, error::fail};
+use crate::{
+    Error, Host,
+    error::{InFile, Kind},
+};
 
 const MAX_HOSTS: usize = 10_000;
 
-/// The hosts of a CSV file, for [`Ca::issue_all`](super::Ca::issue_all).
+/// The hosts of a CSV file, for [`Ca::issue_new`](crate::Ca::issue_new).
 #[derive(Debug)]
 pub struct Roster {
-    pub(super) file: PathBuf,
-    /// Each with its line.
-    pub(super) hosts: Vec<(usize, Host)>,
-    pub(super) problems: Problems,
-    pub(super) warnings: Vec<String>,
+    pub(crate) file: PathBuf,
+    /// Each host with its line number.
+    pub(crate) hosts: Vec<(usize, Host)>,
+    pub(crate) problems: Problems,
+    pub(crate) warnings: Vec<String>,
 }
 
 impl Roster {
@@ -41,17 +44,17 @@ impl Roster {
             problems: Problems::default(),
             warnings: Vec::new(),
         };
-        let (header, body) = roster.split_off_head(&rows)?;
+        let (header, body) = roster.split_off_header(&rows)?;
         let body: Vec<_> = body
             .iter()
             .filter(|row| Header::of(row).is_none_or(|again| Some(again) != header))
             .collect();
         if body.len() > MAX_HOSTS {
-            fail!("{}: it has over {MAX_HOSTS} rows; split it", file.display());
+            return Err(RosterError::TooManyRows).in_file(file);
         }
         for row in body {
             if row.is_comment() {
-                roster.pass_over(row, "a comment");
+                roster.skip(row, "a comment");
                 continue;
             }
             match read_row(row, header.as_ref(), prefix_len) {
@@ -59,11 +62,8 @@ impl Roster {
                 Err(error) => roster.problems.add(row.line, error),
             }
         }
-        if roster.hosts.is_empty() && roster.problems.0.is_empty() {
-            fail!(
-                "{}: it lists no hosts; write rows like alice,02:00:00:00:00:01,192.0.2.1/24",
-                file.display()
-            );
+        if roster.hosts.is_empty() && roster.problems.is_empty() {
+            return Err(RosterError::NoHosts).in_file(file);
         }
         roster.find_duplicates();
         Ok(roster)
@@ -74,8 +74,8 @@ impl Roster {
         self.hosts.iter_mut().map(|(_, host)| host)
     }
 
-    /// Passes over any titles, and returns the header and the rows below.
-    fn split_off_head<'a>(
+    /// Skips any titles, and returns the header and the rows below.
+    fn split_off_header<'a>(
         &mut self,
         rows: &'a [Row],
     ) -> Result<(Option<Header>, &'a [Row]), Error> {
@@ -85,14 +85,14 @@ impl Roster {
         else {
             let start = rows
                 .iter()
-                .take_while(|row| !row.hides_rows && !columns::resembles_host(row))
+                .take_while(|row| !row.has_open_quote && !columns::resembles_host(row))
                 .count();
-            rows[..start].iter().for_each(|row| self.pass_over(row, "a title"));
+            rows[..start].iter().for_each(|row| self.skip(row, "a title"));
             return Ok((None, &rows[start..]));
         };
         let (file, row) = (self.file.display(), &rows[index]);
-        if let Err(error) = header.check() {
-            fail!("{file}, line {}: {error}", row.line);
+        if let Err(cause) = header.check() {
+            return Err(Kind::InRow { file: self.file.clone(), line: row.line, cause }.into());
         }
         let unknown: Vec<_> =
             row.filled().filter(|cell| columns::Column::named(cell).is_none()).collect();
@@ -103,7 +103,7 @@ impl Roster {
         Ok((Some(header), &rows[index + 1..]))
     }
 
-    fn pass_over(&mut self, row: &Row, kind: &str) {
+    fn skip(&mut self, row: &Row, kind: &str) {
         self.warnings.push(format!(
             "{}, line {}: passed over as {kind}",
             self.file.display(),
@@ -117,11 +117,10 @@ impl Roster {
             // Some file systems take names that differ only in case for one folder.
             let name = format!("the name {:?}", host.name.to_lowercase());
             let addresses = host.ips().map(|ip| format!("the address {ip}"));
-            for claim in [name, format!("the MAC {}", host.mac)].into_iter().chain(addresses) {
-                let first = *first_lines.entry(claim.clone()).or_insert(*line);
+            for value in [name, format!("the MAC {}", host.mac)].into_iter().chain(addresses) {
+                let first = *first_lines.entry(value.clone()).or_insert(*line);
                 if first != *line {
-                    self.problems
-                        .add(*line, format!("{claim} is also on line {first}; change one"));
+                    self.problems.add(*line, RosterError::Duplicate { value, line: first });
                 }
             }
         }
@@ -129,29 +128,9 @@ impl Roster {
 }
 
 fn read_row(row: &Row, header: Option<&Header>, prefix_len: Option<u8>) -> Result<Host, Error> {
-    if row.hides_rows {
-        fail!("a quote opens here and takes in the rows below; close it");
+    if row.has_open_quote {
+        return Err(RosterError::OpenQuote.into());
     }
     let fields = header.map_or_else(|| columns::guess_fields(row), |header| header.fields(row))?;
     fields::to_host(&fields, prefix_len)
-}
-
-/// What is wrong with the rows, by line.
-#[derive(Debug, Default)]
-pub(super) struct Problems(Vec<(usize, String)>);
-
-impl Problems {
-    pub(super) fn add(&mut self, line: usize, problem: impl Display) {
-        self.0.push((line, problem.to_string()));
-    }
-
-    pub(super) fn refuse_any(mut self, file: &Path) -> Result<(), Error> {
-        if self.0.is_empty() {
-            return Ok(());
-        }
-        self.0.sort_by_key(|&(line, _)| line);
-        let lines: String =
-            self.0.iter().map(|(line, problem)| format!("\n  line {line}: {problem}")).collect();
-        fail!("{}: nothing was issued, because of these rows:{lines}", file.display())
-    }
 }

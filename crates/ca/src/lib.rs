@@ -1,0 +1,34 @@
+//! The folders of a CA and of its hosts: issuing, renewing and revoking, and the CA's records.
+//!
+//! No private key is ever overwritten, and no folder is left half written. `docs/certificates.md`
+//! in the repository describes the files.
+
+#![forbid(unsafe_code)]
+
+mod address;
+mod ca;
+mod create;
+mod dhcp;
+mod error;
+pub mod file_names;
+mod host;
+mod issue;
+mod issue_roster;
+mod key_file;
+mod records;
+mod renew;
+mod revoke;
+mod roster;
+mod trust;
+
+pub use address::Address;
+pub use ca::Ca;
+pub use create::{create_ca, create_key};
+pub use error::Error;
+pub use host::{Host, initial_config};
+pub use issue_roster::RosterOutcome;
+pub use records::{Entry, Import, Inventory, State};
+pub use renew::Renewal;
+pub use revoke::{Revocation, Selection};
+pub use roster::Roster;
+pub use trust::Trust;
