@@ -6,8 +6,8 @@ use std::{
 };
 
 use cll_pki::{
-    Authority, Certificate, Error, KeyType, Mac, PrivateKey, RevocationList, Template, TrustBundle,
-    VerifyError,
+    Authority, Certificate, Error, KeyType, Mac, PrivateKey, RevocationList, Role, Template,
+    TrustBundle, VerifyError,
 };
 
 const DAY: Duration = Duration::from_secs(86_400);
@@ -114,4 +114,33 @@ fn a_file_holds_several_lists_and_ten_thousand_keys() {
         let error = RevocationList::load_all(file.path()).unwrap_err();
         assert!(matches!(error.cause, Error::DamagedPem));
     }
+}
+
+#[test]
+fn an_intermediate_is_revoked_with_its_hosts_and_only_by_a_ca_above_it() {
+    let intermediate = |issuer: &Authority, name| {
+        let key = PrivateKey::generate(KeyType::Ed25519).unwrap();
+        let certificate = issuer.issue_intermediate(name, key.public_key(), now(), DAY).unwrap();
+        Authority::new(certificate, key).unwrap()
+    };
+    let (root, other_root) = (authority(KeyType::Ed25519), authority(KeyType::Ed25519));
+    let (branch, sibling) = (intermediate(&root, "branch"), intermediate(&root, "sibling"));
+    let all = [&root, &other_root, &branch, &sibling, &intermediate(&branch, "below")];
+    let trust = TrustBundle::new(all.map(|ca| ca.certificate().clone())).unwrap();
+    let revoked_by = |signer: &Authority, revoked: &Authority| {
+        let key = revoked.key().public_key().fingerprint();
+        trust.without_revoked(&[signer.revoke_with_keys(None, &[], &[key], now()).unwrap()])
+    };
+    for (signer, revoked) in [(&sibling, &branch), (&other_root, &branch), (&branch, &root)] {
+        assert_eq!(revoked_by(signer, revoked), trust);
+    }
+
+    let rest = revoked_by(&root, &branch);
+    assert_eq!(
+        rest.certificates(),
+        [&root, &other_root, &sibling].map(|ca| ca.certificate().clone())
+    );
+    let is_trusted = |ca| rest.verify(&host(ca), Role::Host, now()).is_ok();
+    assert_eq!([&branch, &sibling].map(is_trusted), [false, true]);
+    assert!(rest.verify_list(&branch.revoke(None, &[], now()).unwrap()).is_err());
 }

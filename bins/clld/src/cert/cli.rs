@@ -3,7 +3,7 @@
 use std::{net::IpAddr, path::PathBuf, time::Duration};
 
 use clap::{ArgGroup, Args, Subcommand};
-use cll_host::Address;
+use cll_ca::Address;
 use cll_pki::{KeyType, Mac, Pool, parse_duration};
 
 #[derive(Debug, Subcommand)]
@@ -23,6 +23,25 @@ pub(crate) enum Cert {
         /// ed25519, p256, rsa2048, rsa3072 or rsa4096
         #[arg(long, value_name = "TYPE", default_value = "ed25519")]
         key_type: KeyType,
+    },
+    /// Make an intermediate CA with an Ed25519 key, so that the root can stay offline
+    #[command(after_help = "\
+Under an RSA root, only an intermediate can issue --dhcp.
+
+Example:
+  clld cert intermediate --ca root --dir ca --name \"Lab LAN issuing\"")]
+    Intermediate {
+        #[command(flatten)]
+        ca: CaFolder,
+        /// The folder to write
+        #[arg(long, visible_alias = "out", value_name = "FOLDER")]
+        dir: PathBuf,
+        /// The intermediate's name
+        #[arg(long)]
+        name: String,
+        /// How long it lasts, if the CA does
+        #[arg(long, value_name = "TIME", default_value = "1825d", value_parser = parse_duration)]
+        valid_for: Duration,
     },
     /// Certify a host, and write a folder that is ready to run
     #[command(after_help = "\
@@ -48,7 +67,7 @@ Examples:
     /// Certify hosts again, with the keys, addresses and roles that they have
     #[command(after_help = "\
 A folder needs only its host.crt, which may have expired. Take the new files to the host, and run \
-`clld reload` there.
+`clld reload` there. If a folder is refused, the others are still renewed.
 
 Examples:
   clld cert renew --ca ca alice bob
@@ -57,9 +76,8 @@ Examples:
         /// The hosts' folders
         #[arg(required = true, value_name = "FOLDER")]
         folders: Vec<PathBuf>,
-        /// The CA's folder
-        #[arg(long, value_name = "FOLDER")]
-        ca: PathBuf,
+        #[command(flatten)]
+        ca: CaFolder,
         /// Also accept certificates of this CA, given as its folder or its ca.crt
         #[arg(long, value_name = "PATH")]
         previous_ca: Vec<PathBuf>,
@@ -67,15 +85,47 @@ Examples:
         #[arg(long, value_name = "TIME", default_value = "365d", value_parser = parse_duration)]
         valid_for: Duration,
     },
-    /// Ban hosts' keys for good, in the CA's revoked.crl
+    /// Revoke the keys of hosts or intermediates for good, in the CA's revoked.crl
     #[command(after_help = "\
 Copy the list to any one host's folder and run `clld reload` there. That host passes it on.
 
 Examples:
+  clld cert revoke --ca ca --name laptop
   clld cert revoke --ca ca alice/host.crt
   clld cert revoke --ca ca bob carol")]
     Revoke {
         /// Certificates, hosts' folders, or the revoked.crl of a CA that is being replaced
+        #[arg(required_unless_present_any = ["name", "key"], value_name = "PATH")]
+        paths: Vec<PathBuf>,
+        /// Revoke every key of the host or intermediate with this name in `clld cert list`
+        #[arg(long)]
+        name: Vec<String>,
+        /// Revoke the key with this fingerprint in `clld cert list`
+        #[arg(long, value_name = "HEX")]
+        key: Vec<String>,
+        #[command(flatten)]
+        ca: CaFolder,
+    },
+    /// Show what the CA has issued, to whom and until when
+    #[command(after_help = "\
+The states are valid, expiring (30 days or less are left), expired, revoked and untrusted.
+
+Example:
+  clld cert list --ca ca")]
+    List {
+        /// The CA's folder
+        #[arg(long, value_name = "FOLDER")]
+        ca: PathBuf,
+        /// Print JSON: an array with one object for each key
+        #[arg(long)]
+        json: bool,
+    },
+    /// Add certificates that the CA issued earlier to its records
+    #[command(
+        after_help = "Examples:\n  clld cert import --ca ca hosts\n  clld cert import --ca ca alice bob.crt"
+    )]
+    Import {
+        /// Certificates, hosts' folders, or a folder of hosts' folders
         #[arg(required = true, value_name = "PATH")]
         paths: Vec<PathBuf>,
         /// The CA's folder
@@ -90,9 +140,8 @@ Example:
   clld cert rotate-dhcp --ca ca --finish
   cp ca/dhcp.secret server/")]
     RotateDhcp {
-        /// The CA's folder
-        #[arg(long, value_name = "FOLDER")]
-        ca: PathBuf,
+        #[command(flatten)]
+        ca: CaFolder,
         /// Forget the older keys, once every client is renewed
         #[arg(long)]
         finish: bool,
@@ -127,12 +176,22 @@ Examples:
     },
 }
 
+// The options of the commands that use the CA's key.
+#[derive(Debug, Args)]
+pub(crate) struct CaFolder {
+    /// The CA's folder
+    #[arg(id = "ca", long = "ca", value_name = "FOLDER")]
+    pub(crate) folder: PathBuf,
+    /// If ca.key is encrypted, read its password from this file's first line, and do not ask
+    #[arg(long, value_name = "FILE")]
+    pub(crate) password_file: Option<PathBuf>,
+}
+
 #[derive(Debug, Args)]
 #[command(group(ArgGroup::new("addressing").args(["ip", "dhcp", "slaac", "floating", "from"]).required(true).multiple(true)))]
 pub(crate) struct Issue {
-    /// The CA's folder
-    #[arg(long, value_name = "FOLDER")]
-    pub(crate) ca: PathBuf,
+    #[command(flatten)]
+    pub(crate) ca: CaFolder,
     /// The name that the host's peers will see
     #[arg(long, required_unless_present = "from")]
     pub(crate) name: Option<String>,
@@ -154,9 +213,12 @@ pub(crate) struct Issue {
     /// Let it lease these addresses: 192.0.2.128/25 or 192.0.2.100-192.0.2.199
     #[arg(long, value_name = "POOL", conflicts_with_all = ["dhcp", "slaac"])]
     pub(crate) dhcp_server: Option<Pool>,
-    /// Certify every host of a CSV file with the columns name, mac, ip and perhaps router
+    /// Certify the hosts of a CSV file that have no folder yet: columns name, mac, ip and perhaps router
     #[arg(long, value_name = "FILE", conflicts_with_all = ONE_HOST)]
     pub(crate) from: Option<PathBuf>,
+    /// Also skip the file's hosts that the CA has certified and whose folders have been moved away
+    #[arg(long, conflicts_with_all = ONE_HOST)]
+    pub(crate) only_new: bool,
     /// The prefix length of the file's IPv4 addresses that have none; IPv6 ones then get 64
     #[arg(long, value_name = "LENGTH", conflicts_with_all = ONE_HOST, value_parser = clap::value_parser!(u8).range(1..=32))]
     pub(crate) prefix: Option<u8>,
@@ -181,6 +243,6 @@ pub(crate) struct Issue {
 const ONE_HOST: [&str; 9] =
     ["name", "mac", "ip", "dhcp", "slaac", "floating", "dhcp_server", "router", "public_key"];
 
-fn with_any_prefix(text: &str) -> Result<IpAddr, cll_host::Error> {
+fn with_any_prefix(text: &str) -> Result<IpAddr, cll_ca::Error> {
     text.trim().parse().or_else(|_| text.parse().map(Address::ip))
 }

@@ -8,11 +8,12 @@ use std::{
 use cll_pki::{
     Certificate, PrivateKey, PublicKey, RevocationList, Role,
     dhcp::{ClientKey, MasterKey},
+    rfc3339,
 };
+use cll_support::print;
 use serde_json::{Value, json};
 
-use super::time;
-use crate::{Result, list, print, table};
+use crate::{Result, list, table};
 
 /// One thing in a file.
 pub(super) enum Item {
@@ -26,7 +27,7 @@ pub(super) enum Item {
 
 pub(super) fn run(file: &Path, json: bool) -> Result {
     let show = |item: &Item| if json { format!("{:#}", item.as_json()) } else { item.as_text() };
-    Item::load_all(file)?.iter().try_for_each(|item| print(&show(item)))
+    Item::load_all(file)?.iter().try_for_each(|item| print(show(item)))
 }
 
 impl Item {
@@ -80,7 +81,7 @@ impl Item {
                     revoked
                         .keys()
                         .iter()
-                        .map(|key| ("banned", format!("SHA-256 {}", hex::encode(key)))),
+                        .map(|key| ("revoked", format!("SHA-256 {}", hex::encode(key)))),
                 );
                 ("revocation list", rows)
             }
@@ -132,24 +133,30 @@ impl Item {
 }
 
 fn end(key: &ClientKey) -> String {
-    // The formatter fails beyond this, and a damaged file can say anything.
+    // A damaged file can hold a time that would overflow.
     const END_OF_9999: u64 = 253_402_300_799;
-    time(UNIX_EPOCH + Duration::from_secs(key.client_id().not_after.min(END_OF_9999)))
+    rfc3339(UNIX_EPOCH + Duration::from_secs(key.client_id().not_after.min(END_OF_9999)))
+}
+
+pub(super) fn roles(certificate: &Certificate) -> String {
+    if certificate.is_authority() { "CA".to_owned() } else { list(certificate.roles()) }
 }
 
 fn certificate_text(certificate: &Certificate) -> String {
     let key = certificate.public_key();
-    let roles =
-        if certificate.is_authority() { "CA".to_owned() } else { list(certificate.roles()) };
     let rows = [
         ("MAC", list(certificate.mac().as_slice())),
         ("addresses", list(certificate.addresses())),
         ("pool", list(certificate.pool().as_slice())),
-        ("roles", roles),
+        ("roles", roles(certificate)),
         ("issuer", certificate.issuer().to_owned()),
         (
             "valid",
-            format!("{} to {}", time(certificate.not_before()), time(certificate.not_after())),
+            format!(
+                "{} to {}",
+                rfc3339(certificate.not_before()),
+                rfc3339(certificate.not_after())
+            ),
         ),
         ("key", format!("{key}, SHA-256 {}", hex::encode(key.fingerprint()))),
         ("serial", hex::encode(certificate.serial())),
@@ -157,7 +164,7 @@ fn certificate_text(certificate: &Certificate) -> String {
     format!("{}\n{}", certificate.name(), table(&rows))
 }
 
-fn certificate_json(certificate: &Certificate) -> Value {
+pub(super) fn certificate_json(certificate: &Certificate) -> Value {
     json!({
         "kind": "certificate",
         "name": certificate.name(),
@@ -167,8 +174,8 @@ fn certificate_json(certificate: &Certificate) -> Value {
         "roles": certificate.roles().iter().map(Role::to_string).collect::<Vec<_>>(),
         "is_ca": certificate.is_authority(),
         "issuer": certificate.issuer(),
-        "not_before": time(certificate.not_before()),
-        "not_after": time(certificate.not_after()),
+        "not_before": rfc3339(certificate.not_before()),
+        "not_after": rfc3339(certificate.not_after()),
         "key_type": certificate.public_key().to_string(),
         "key_sha256": hex::encode(certificate.public_key().fingerprint()),
         "serial": hex::encode(certificate.serial()),

@@ -2,132 +2,117 @@
 
 mod cli;
 mod inspect;
+mod issue;
+mod records;
 mod verify;
 
 use std::{
-    io::{self, Write},
-    path::{Path, PathBuf},
-    time::{Duration, SystemTime},
+    io::{self, IsTerminal, Write},
+    time::SystemTime,
 };
 
-use cll_host::enrol::{self, Ca, Host, Roster, Trust};
-use cll_pki::{Certificate, PublicKey};
+use cll_ca::{Ca, Selection};
+use cll_pki::{Certificate, files, rfc3339};
+use cll_support::print;
 
+use self::cli::CaFolder;
 pub(crate) use self::cli::Cert;
-use self::cli::Issue;
-use crate::{Result, print};
+use crate::Result;
 
 pub(crate) fn run(command: Cert) -> Result {
     match command {
         Cert::Ca { dir, name, valid_for, key_type } => {
-            let ca = enrol::create_ca(&dir, &name, key_type, valid_for)?;
-            let (dir, end) = (dir.display(), time(ca.not_after()));
-            print(&format!(
+            let ca = cll_ca::create_ca(&dir, &name, key_type, valid_for)?;
+            let (dir, end) = (dir.display(), rfc3339(ca.not_after()));
+            print(format!(
                 "Made the CA {name:?} in {dir}, valid until {end}. Keep its ca.key secret."
             ))
         }
-        Cert::Issue(request) => issue(request),
+        Cert::Intermediate { ca, dir, name, valid_for } => {
+            let (mut ca, start) = (ca.open()?, SystemTime::now());
+            let made = ca.create_intermediate(&dir, &name, valid_for)?;
+            warn(ca.warnings());
+            print(format!(
+                "Made the intermediate {}. Keep its ca.key secret. Hosts that exist already need \
+                 its ca.crt, and `clld reload`.",
+                issue::summary(&made, &dir, start, valid_for)
+            ))
+        }
+        Cert::Issue(request) => issue::issue(request),
         Cert::Keygen { out, key_type } => {
-            let fingerprint = hex::encode(enrol::create_key(&out, key_type)?.fingerprint());
-            print(&format!(
+            let fingerprint = hex::encode(cll_ca::create_key(&out, key_type)?.fingerprint());
+            print(format!(
                 "Wrote host.key and host.pub to {}. The key's SHA-256 is {fingerprint}.",
                 out.display()
             ))
         }
         Cert::Renew { folders, ca, previous_ca, valid_for } => {
-            renew(&ca, &folders, &previous_ca, valid_for)
+            issue::renew(ca.open()?, &folders, &previous_ca, valid_for)
         }
-        Cert::Revoke { paths, ca } => revoke(&ca, &paths),
+        Cert::Revoke { paths, name, key, ca } => {
+            let mut selection = Selection::default();
+            (selection.paths, selection.names, selection.keys) = (paths, name, key);
+            revoke(&ca, &selection)
+        }
+        Cert::List { ca, json } => records::list(&ca, json),
+        Cert::Import { paths, ca } => records::import(&ca, &paths),
         Cert::RotateDhcp { ca, finish } => rotate_dhcp(&ca, finish),
         Cert::Inspect { file, json } => inspect::run(&file, json),
         Cert::Verify { file, ca, json } => verify::run(&file, ca.as_deref(), json),
     }
 }
 
-fn issue(request: Issue) -> Result {
-    let out = request.out.unwrap_or_else(|| ".".into());
-    let mut ca = Ca::open(&request.ca)?;
-    let start = SystemTime::now();
-    let done = |certificate: &Certificate, folder: &Path| {
-        format!("Certified {}.", summary(certificate, folder, start, request.valid_for))
-    };
-    let report = match (request.from, request.name, request.mac) {
-        (Some(file), ..) => {
-            let mut roster = Roster::load(&file, request.prefix)?;
-            for host in roster.hosts_mut() {
-                (host.valid_for, host.key_type) = (request.valid_for, request.key_type);
+impl CaFolder {
+    fn open(&self) -> Result<Ca> {
+        Ok(Ca::open_with_password(&self.folder, || match &self.password_file {
+            Some(file) => {
+                let text = files::read_text(file).map_err(io::Error::other)?;
+                Ok(text.lines().next().unwrap_or_default().to_owned())
             }
-            let issued = ca.issue_all(roster, &out)?;
-            let lines: String =
-                issued.iter().map(|host| done(host, &out.join(host.name())) + "\n").collect();
-            format!("{lines}Move each folder to its host, where `clld run --dir` takes it.")
-        }
-        (None, Some(name), Some(mac)) => {
-            let mut host = Host::new(&name, mac, request.ip);
-            host.floating = request.floating;
-            host.is_router = request.router;
-            host.is_dhcp_client = request.dhcp;
-            host.dhcp_pool = request.dhcp_server;
-            host.valid_for = request.valid_for;
-            host.key_type = request.key_type;
-            host.public_key = request.public_key.as_deref().map(PublicKey::load).transpose()?;
-            let next = match host.public_key {
-                Some(_) => "Put its files beside the host's host.key.",
-                None => "Move that folder to the host, where `clld run --dir` takes it.",
-            };
-            format!("{} {next}", done(&ca.issue(&host, &out)?, &out))
-        }
-        _ => return Err("give --name and --mac, or --from".into()),
-    };
-    warn(ca.warnings());
-    print(&report)
-}
-
-fn renew(ca: &Path, folders: &[PathBuf], previous: &[PathBuf], valid_for: Duration) -> Result {
-    let previous: Vec<_> =
-        previous.iter().map(|path| Trust::load(path)).collect::<std::result::Result<_, _>>()?;
-    let mut ca = Ca::open(ca)?;
-    let start = SystemTime::now();
-    let renewed = ca.renew(folders, &previous, valid_for)?;
-    warn(ca.warnings());
-    for (certificate, folder) in renewed.iter().zip(folders) {
-        print(&format!("Renewed {}.", summary(certificate, folder, start, valid_for)))?;
+            None if io::stdin().is_terminal() => rpassword::prompt_password(format!(
+                "Password of {}/ca.key: ",
+                self.folder.display()
+            )),
+            None => Err(io::Error::other("there is no terminal to ask at; give --password-file")),
+        })?)
     }
-    print("Take the new files to the host of that name, and run `clld reload` there.")
 }
 
-fn revoke(ca: &Path, paths: &[PathBuf]) -> Result {
-    let done = Ca::open(ca)?.revoke(paths)?;
-    let whose = |certificate: &Certificate| {
-        let kind = if certificate.pool().is_some() { "lease key" } else { "key" };
-        format!("{kind} of {:?}", certificate.name())
-    };
+fn revoke(ca: &CaFolder, selection: &Selection) -> Result {
+    let done = ca.open()?.revoke(selection)?;
     for certificate in &done.added {
-        print(&format!("Revoked the {}.", whose(certificate)))?;
+        print(format!("Revoked the {}.", key_of(certificate)))?;
     }
     for certificate in &done.known {
-        print(&format!("The {} was revoked already.", whose(certificate)))?;
+        print(format!("The {} was revoked already.", key_of(certificate)))?;
     }
-    print(&format!(
-        "{} is list number {}, and bans {} in all. Copy it to any host's folder and run \
+    print(format!(
+        "{} is list number {}, and revokes {} in all. Copy it to any host's folder and run \
          `clld reload` there; that host passes it on.",
         done.file.display(),
         done.list.number(),
         done.list.len()
     ))?;
-    if done.added.iter().chain(&done.known).any(|certificate| certificate.pool().is_some()) {
-        print(&format!(
+    let all = || done.added.iter().chain(&done.known);
+    if all().any(Certificate::is_authority) {
+        print(
+            "Every host that the intermediate certified is cut off too. Hosts of the first \
+             release go on trusting it until you remove it from their ca.crt.",
+        )?;
+    }
+    if all().any(|certificate| certificate.pool().is_some()) {
+        print(format!(
             "A DHCP server holds the master key, which must be replaced too: run \
              `clld cert rotate-dhcp --ca {}`, which tells the next steps.",
-            ca.display()
+            ca.folder.display()
         ))?;
     }
     Ok(())
 }
 
-fn rotate_dhcp(folder: &Path, finish: bool) -> Result {
-    let (mut ca, folder) = (Ca::open(folder)?, folder.display());
-    print(&if finish {
+fn rotate_dhcp(ca: &CaFolder, finish: bool) -> Result {
+    let (mut ca, folder) = (ca.open()?, ca.folder.display());
+    print(if finish {
         format!(
             "Older DHCP master keys forgotten: {}. Copy {folder}/dhcp.secret over each DHCP \
              server's, and run `clld reload` there.",
@@ -142,16 +127,10 @@ fn rotate_dhcp(folder: &Path, finish: bool) -> Result {
     })
 }
 
-fn summary(
-    certificate: &Certificate,
-    folder: &Path,
-    start: SystemTime,
-    wanted: Duration,
-) -> String {
-    let end = certificate.not_after();
-    let lasts = end.duration_since(start).unwrap_or_default();
-    let why = if lasts.as_secs() + 2 < wanted.as_secs() { ", when the CA ends" } else { "" };
-    format!("{:?} in {}, until {}{why}", certificate.name(), folder.display(), time(end))
+fn key_of(certificate: &Certificate) -> String {
+    let kind = if certificate.pool().is_some() { "lease key" } else { "key" };
+    let whose = if certificate.is_authority() { "the intermediate " } else { "" };
+    format!("{kind} of {whose}{:?}", certificate.name())
 }
 
 fn warn(warnings: &[String]) {
@@ -160,6 +139,14 @@ fn warn(warnings: &[String]) {
     }
 }
 
-fn time(time: SystemTime) -> String {
-    humantime::format_rfc3339_seconds(time).to_string()
+/// For a command that does what it can, and then names the rest.
+fn fail_if_any(errors: &[cll_ca::Error], what: &str) -> Result {
+    match errors {
+        [] => Ok(()),
+        [error] => Err(error.to_string().into()),
+        _ => {
+            let lines: String = errors.iter().map(|error| format!("\n  {error}")).collect();
+            Err(format!("there are {} {what}:{lines}", errors.len()).into())
+        }
+    }
 }

@@ -2,14 +2,16 @@
 
 use std::{path::Path, time::SystemTime};
 
-use cll_host::enrol::Trust;
+use cll_ca::Trust;
 use cll_pki::{
     Certificate,
     dhcp::{ClientId, MasterKey},
+    rfc3339,
 };
+use cll_support::print;
 
-use super::{inspect::Item, time};
-use crate::{Result, print};
+use super::inspect::Item;
+use crate::Result;
 
 pub(super) fn run(file: &Path, ca: Option<&Path>, json: bool) -> Result {
     let mut items = Item::load_all(file)?;
@@ -23,48 +25,52 @@ pub(super) fn run(file: &Path, ca: Option<&Path>, json: bool) -> Result {
         ca.map(|ca| ca.join("dhcp.secret")).filter(|file| file.with_file_name("ca.key").exists());
     let masters =
         secret.filter(|file| file.exists()).map(|file| MasterKey::load_all(&file)).transpose()?;
-    let judge = Judge { file, trust, masters };
+    let checker = Checker { file, trust, masters };
 
     for item in &items {
-        let verdict = judge.check(item, &items);
+        let verdict = checker.check(item, &items);
         if json {
             let mut report = item.as_json();
             report["valid"] = verdict.is_ok().into();
             report["valid_until"] =
-                verdict.as_ref().ok().and_then(|good| good.until).map(time).into();
+                verdict.as_ref().ok().and_then(|it| it.until).map(rfc3339).into();
             report["error"] = verdict.as_ref().err().map(ToString::to_string).into();
-            print(&format!("{report:#}"))?;
+            print(format!("{report:#}"))?;
         }
-        let Good { finding, until } =
+        let Verdict { finding, until } =
             verdict.map_err(|error| format!("{}: {error}", file.display()))?;
         if !json {
-            let until = until.map(|end| format!(" until {}", time(end))).unwrap_or_default();
-            print(&format!("{}: {finding}{until}", file.display()))?;
+            let until = until.map(|end| format!(" until {}", rfc3339(end))).unwrap_or_default();
+            print(format!("{}: {finding}{until}", file.display()))?;
         }
     }
     Ok(())
 }
 
-struct Good {
+struct Verdict {
     finding: String,
     until: Option<SystemTime>,
 }
 
-struct Judge<'a> {
+struct Checker<'a> {
     file: &'a Path,
     trust: Trust,
     /// Known if `--ca` is the CA's own folder.
     masters: Option<Vec<MasterKey>>,
 }
 
-impl Judge<'_> {
-    fn check(&self, item: &Item, all: &[Item]) -> Result<Good> {
-        let lasting = |finding| Ok(Good { finding, until: None });
+impl Checker<'_> {
+    fn check(&self, item: &Item, all: &[Item]) -> Result<Verdict> {
+        let without_end = |finding| Ok(Verdict { finding, until: None });
         match item {
             Item::Certificate(certificate) => self.trusted(certificate, ""),
             Item::List(list) => {
                 self.trust.bundle().verify_list(list)?;
-                lasting(format!("list number {} of {:?} is trusted", list.number(), list.issuer()))
+                without_end(format!(
+                    "list number {} of {:?} is trusted",
+                    list.number(),
+                    list.issuer()
+                ))
             }
             Item::Key(key) => {
                 let file = self.file.with_extension("crt");
@@ -101,17 +107,17 @@ impl Judge<'_> {
                 }
                 let whose =
                     if masters.contains(key) { "the CA's" } else { "not, or no longer, the CA's" };
-                lasting(format!("the master key {} is {whose}", hex::encode(key.id())))
+                without_end(format!("the master key {} is {whose}", hex::encode(key.id())))
             }
         }
     }
 
-    fn trusted(&self, certificate: &Certificate, preface: &str) -> Result<Good> {
+    fn trusted(&self, certificate: &Certificate, preface: &str) -> Result<Verdict> {
         if certificate.is_authority() {
             let advice = "verify a certificate that it issued, or run `clld cert inspect`";
             return Err(format!("{:?} is a CA; {advice}", certificate.name()).into());
         }
         let until = Some(self.trust.verify(certificate, SystemTime::now())?);
-        Ok(Good { finding: format!("{preface}{:?} is trusted", certificate.name()), until })
+        Ok(Verdict { finding: format!("{preface}{:?} is trusted", certificate.name()), until })
     }
 }

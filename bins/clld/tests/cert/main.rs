@@ -1,7 +1,10 @@
 //! `clld cert`, with OpenSSL as the second opinion.
 
 mod dhcp;
+mod existing_ca;
+mod intermediate;
 mod issue;
+mod records;
 mod renew;
 mod revoke;
 mod roster;
@@ -15,6 +18,9 @@ const ALICE: &str = "--name alice --mac 02:00:00:00:00:01 --ip 192.0.2.1/24";
 const SERVER: &str =
     "--name server --mac 02:00:00:00:00:02 --ip 192.0.2.2/24 --dhcp-server 192.0.2.128/25";
 const LAPTOP: &str = "--name laptop --mac 02:00:00:00:00:03 --dhcp";
+
+/// Runs the real binary as it would have run two years ago.
+const EARLIER: &str = concat!("faketime -f -2y '", env!("CARGO_BIN_EXE_clld"), "'");
 
 struct Shell(TempDir);
 
@@ -49,6 +55,14 @@ impl Shell {
     #[track_caller]
     fn inspect(&self, file: &str) -> Value {
         self.inspect_all(file).swap_remove(0)
+    }
+
+    /// The name and state of each key in the records of `ca`.
+    #[track_caller]
+    fn states(&self, ca: &str) -> Vec<String> {
+        let list = self.ok(&format!("clld cert list --json --ca {ca}"));
+        let state = |key: &Value| format!("{} {}", key["name"], key["state"]).replace('"', "");
+        serde_json::from_str::<Vec<Value>>(&list).unwrap().iter().map(state).collect()
     }
 
     /// Like `fails`, and no file may change.

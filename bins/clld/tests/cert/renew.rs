@@ -1,7 +1,4 @@
-use crate::{ALICE, Shell};
-
-/// Runs the real binary as it would have run two years ago.
-const EARLIER: &str = concat!("faketime -f -2y '", env!("CARGO_BIN_EXE_clld"), "'");
+use crate::{ALICE, EARLIER, Shell};
 
 #[test]
 fn only_the_dates_change_and_no_private_key_is_needed() {
@@ -64,10 +61,8 @@ fn a_folder_gains_nothing_by_what_it_holds() {
     shell.ok(&format!(
         "clld cert ca --dir own --name lab; clld cert issue --ca own {ALICE} --out forged"
     ));
-    shell.refuses(
-        "clld cert renew --ca ca alice forged",
-        "forged/host.crt: the CA in ca did not sign it",
-    );
+    shell
+        .refuses("clld cert renew --ca ca forged", "forged/host.crt: the CA in ca did not sign it");
 
     shell.ok("cp server/dhcp.crt alice");
     shell.refuses("clld cert renew --ca ca alice", "not a lease key of \"alice\"");
@@ -102,4 +97,18 @@ fn a_server_is_not_renewed_without_its_lease_key() {
 #[test]
 fn a_full_disk_changes_nothing() {
     Shell::office().refuses("trap '' XFSZ; ulimit -f 1; clld cert renew --ca ca laptop", "laptop/");
+}
+
+#[test]
+fn a_refused_folder_holds_up_no_other_and_the_new_files_are_named() {
+    let shell = Shell::office();
+    shell.ok("clld cert revoke --ca ca alice; mkdir empty");
+    let output = shell.run("clld cert renew --ca ca alice empty laptop server");
+    let [said, errors] = [output.stdout, output.stderr].map(|it| String::from_utf8(it).unwrap());
+    assert_eq!(output.status.code(), Some(1));
+    assert!(errors.contains("alice/host.crt: the key of") && errors.contains("empty/host.crt"));
+    for files in ["files: host.crt, dhcp.secret\n", "files: dhcp.crt, dhcp.secret, host.crt\n"] {
+        assert!(said.contains(files), "{said}");
+    }
+    assert_eq!(shell.ok("ls */host.crt.old"), "laptop/host.crt.old\nserver/host.crt.old\n");
 }

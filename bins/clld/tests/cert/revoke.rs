@@ -25,13 +25,13 @@ fn openssl_honours_the_list_of_every_key_type() {
 }
 
 #[test]
-fn a_ban_follows_the_key() {
+fn a_revocation_follows_the_key() {
     let shell = Shell::office();
     shell.ok("openssl pkey -in alice/host.key -pubout > key
         clld cert issue --ca ca --name alias --mac 02:00:00:00:00:09 --slaac --public-key key --out alias
         clld cert revoke --ca ca alice");
     shell.refuses("clld cert verify --ca ca/ca.crt alias/host.crt", "\"alias\" has been revoked");
-    shell.refuses("clld cert renew --ca ca laptop alias", "alias/host.crt: the key of");
+    shell.refuses("clld cert renew --ca ca alias", "alias/host.crt: the key of");
     shell
         .refuses(&format!("clld cert issue --ca ca {ALICE} --public-key key --out new"), "revoked");
     shell.ok(&format!(
@@ -61,7 +61,7 @@ fn a_host_cannot_take_a_neighbour_with_it() {
 }
 
 #[test]
-fn a_new_ca_takes_over_the_bans_of_the_old() {
+fn a_new_ca_takes_over_the_revocations_of_the_old() {
     let shell = Shell::office();
     shell.ok("clld cert ca --dir new --name next; clld cert renew --ca new --previous-ca ca alice
         clld cert revoke --ca ca alice/host.crt.old; clld cert verify --ca new alice/host.crt
@@ -71,7 +71,7 @@ fn a_new_ca_takes_over_the_bans_of_the_old() {
 }
 
 #[test]
-fn commands_at_once_lose_no_ban() {
+fn commands_at_once_lose_no_revocation() {
     let shell = Shell::new();
     shell.ok(&format!(
         "clld cert ca --dir ca --name lab
@@ -107,7 +107,7 @@ fn a_list_is_never_lost() {
 }
 
 #[test]
-fn an_intermediate_bans_only_below_a_trusted_root() {
+fn an_intermediate_revokes_only_below_a_trusted_root() {
     let shell = Shell::new();
     shell.ok(&format!(
         "mkdir ca; clld cert ca --dir namesake --name root

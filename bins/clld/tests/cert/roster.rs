@@ -1,5 +1,9 @@
-use std::fs;
+use std::{
+    fs,
+    process::{Command, Stdio},
+};
 
+use cll_lab::lan::wait_until;
 use serde_json::{Value, json};
 
 use crate::Shell;
@@ -115,4 +119,56 @@ fn a_full_disk_leaves_no_folder() {
         "trap '' XFSZ; ulimit -f 1; clld cert issue --ca ca --from hosts.csv",
         "too large",
     );
+}
+
+#[test]
+fn a_roster_that_has_grown_gets_its_new_rows_and_the_rest_are_named() {
+    let shell = shell_with("a,020000000001,192.0.2.1/24\nb,020000000002,dhcp\n");
+    let issue = "clld cert issue --ca ca --from hosts.csv --out hosts";
+    let said = shell.ok(&format!(
+        "{issue} > /dev/null; cp -r hosts/a saved; echo c,020000000003,dhcp >> hosts.csv
+         {issue}; diff -r saved hosts/a"
+    ));
+    assert!(said.contains("Skipped \"a\"") && said.contains("Certified \"c\""), "{said}");
+
+    shell.ok("clld cert revoke --ca ca --name b; sed -i s/2.1/2.9/ hosts.csv
+        echo d,020000000004,dhcp >> hosts.csv");
+    shell.fails(issue, 1, "line 1: hosts/a exists already, and its certificate differs");
+    shell.refuses(issue, "line 2: \"b\" has been revoked");
+
+    // The folders have gone to their hosts.
+    shell.ok("rm -r hosts; echo e,020000000005,dhcp >> hosts.csv");
+    shell.fails(
+        &format!("{issue} --only-new"),
+        1,
+        "line 1: \"a\" is certified already, with another",
+    );
+    assert_eq!(shell.ok("ls -A hosts"), "e\n");
+    assert_eq!(shell.states("ca"), ["a valid", "b revoked", "c valid", "d valid", "e valid"]);
+}
+
+#[test]
+fn an_interrupted_roster_leaves_no_hidden_key_and_no_unrecorded_host() {
+    const HOSTS: usize = 300;
+    for signal in ["INT", "KILL"] {
+        let shell =
+            shell_with((1..=HOSTS).map(|n| format!("h{n},02{n:010x},slaac\n")).collect::<String>());
+        let issue = "cert issue --ca ca --from hosts.csv --out hosts";
+        let count = |pattern| shell.ok(&format!("find . -path '{pattern}/host.key' 2>&- | wc -l"));
+        let count = |pattern| count(pattern).trim().parse::<usize>().unwrap();
+        let mut command = Command::new(env!("CARGO_BIN_EXE_clld"));
+        command.args(issue.split(' ')).current_dir(&shell.0);
+        let mut child = command.stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
+        wait_until("a host is written", || shell.0.path().join("hosts/h1").exists());
+        shell.ok(&format!("kill -{signal} {}", child.id()));
+        child.wait().unwrap();
+
+        assert!(shell.states("ca").len() >= count("./hosts/h*"));
+        assert!(signal == "KILL" || count("./hosts/.*") == 0);
+        // The first release named its hidden folder after its process.
+        shell.ok(&format!(
+            "mkdir hosts/.issuing-77; cp -r hosts/h1 hosts/.issuing-77; clld {issue}"
+        ));
+        assert_eq!((count("./hosts/.*"), count("./hosts/h*")), (0, HOSTS));
+    }
 }
