@@ -1,8 +1,13 @@
-use std::{fmt, str::FromStr};
+//! The ciphers, how two hosts choose among them, and the protocol's hash.
 
-use ring::aead;
+use std::fmt;
 
-use crate::ConfigError;
+use ring::{aead, digest};
+
+pub(crate) fn sha256(bytes: &[u8]) -> [u8; 32] {
+    let digest = digest::digest(&digest::SHA256, bytes);
+    std::array::from_fn(|index| digest.as_ref()[index])
+}
 
 /// How frames in one direction are protected. Parses from the name that it displays as.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -20,7 +25,7 @@ pub enum Cipher {
 
 impl Cipher {
     /// In the order in which they stand in for a cipher that the receiver does not accept.
-    const ALL: [Self; 4] =
+    pub(crate) const ALL: [Self; 4] =
         [Self::Aes128Gcm, Self::Aes256Gcm, Self::ChaCha20Poly1305, Self::AuthOnly];
 
     fn name(self) -> &'static str {
@@ -63,17 +68,7 @@ impl fmt::Display for Cipher {
     }
 }
 
-impl FromStr for Cipher {
-    type Err = ConfigError;
-
-    fn from_str(text: &str) -> Result<Self, ConfigError> {
-        let found =
-            Self::ALL.into_iter().find(|cipher| cipher.name().eq_ignore_ascii_case(text.trim()));
-        found.ok_or_else(|| ConfigError::CipherName(text.to_owned()))
-    }
-}
-
-/// What a host says about ciphers in a handshake. Numbers that we do not know are passed over.
+/// The ciphers that a host offers in a handshake. Unknown cipher numbers are ignored.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) struct CipherOffer {
     pub(crate) preferred: u8,

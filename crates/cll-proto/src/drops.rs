@@ -1,4 +1,9 @@
+//! Why frames are dropped, and how many were.
+
 use std::fmt;
+
+/// The result of handling a frame. An error is the reason for dropping the frame.
+pub(crate) type Result<T = (), E = DropReason> = std::result::Result<T, E>;
 
 macro_rules! drop_reasons {
     ($($(#[$doc:meta])+ $variant:ident = $name:literal,)+) => {
@@ -33,19 +38,19 @@ drop_reasons! {
     Unsupported = "unsupported",
     /// The frame is for another host. Handshakes are broadcast, so this is usual.
     NotForUs = "not_for_us",
-    /// We hold no keys of that number for the sender, or they have expired.
+    /// We hold no keys with that key id for the sender, or they have expired.
     UnknownKeys = "unknown_keys",
     /// A sealed frame or a request has been seen before, or is too old to tell.
     Replay = "replay",
     /// A sealed frame's tag is wrong.
     BadTag = "bad_tag",
-    /// A request or broadcast is dated far from our clock or before our start, and not shown fresh.
+    /// A request's or broadcast's timestamp is far from our clock, or from before our start.
     StaleTimestamp = "stale_timestamp",
     /// A reply answers no open request of ours.
     UnexpectedReply = "unexpected_reply",
     /// The sender's last request was answered less than 250 ms ago.
     HandshakeInProgress = "handshake_in_progress",
-    /// No trusted CA made the sender a host.
+    /// No trusted CA has certified the sender as a host.
     UntrustedCertificate = "untrusted_certificate",
     /// The sender's certificate or its CA has expired.
     CertificateExpired = "certificate_expired",
@@ -102,7 +107,7 @@ drop_reasons! {
     UnsignedBroadcast = "unsigned_broadcast",
     /// The sender of a broadcast did not send its certificate when asked.
     UnknownSender = "unknown_sender",
-    /// This host or the other has no key for DHCP, or not the same master key.
+    /// The client has no key for DHCP, or the server does not have that key's master key.
     NoDhcpKey = "no_dhcp_key",
     /// A DHCP message passed a relay, so its sender cannot be checked.
     DhcpRelayed = "dhcp_relayed",

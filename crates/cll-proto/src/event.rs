@@ -36,7 +36,7 @@ pub enum Event {
         name: String,
         /// The peer's MAC.
         mac: Mac,
-        /// How far the peer's is ahead.
+        /// How far the peer's clock is ahead.
         seconds: i64,
     },
     /// DHCP gave this host a new address.
@@ -60,18 +60,18 @@ pub enum Event {
     Revoked {
         /// The list's number.
         number: u64,
-        /// How many keys it bans.
+        /// How many keys the list revokes.
         keys: usize,
-        /// Whether this host's own is among them.
+        /// Whether this host's own key is among them.
         bans_us: bool,
     },
     /// A flood of handshakes for this host began.
     #[non_exhaustive]
     AttackBegan,
-    /// It has been over for a second.
+    /// The flood has been over for a second.
     #[non_exhaustive]
     AttackEnded,
-    /// A handshake, a broadcast or a lease was refused. Anyone can cause this, so limit how often it is logged.
+    /// A handshake, broadcast or lease was refused. Anyone can cause this, so limit its logging.
     #[non_exhaustive]
     Refused {
         /// The frame's source, which may be forged.
@@ -87,17 +87,17 @@ pub enum Event {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum CloseReason {
-    /// It carried no traffic.
+    /// The association carried no traffic.
     Idle,
     /// The peer ended it.
     ByPeer,
-    /// Its keys or the peer's certificate ran out before they were renewed.
+    /// The keys expired before a rekey, or the peer's certificate expired.
     Expired,
     /// The peer never used the new keys.
     Unconfirmed,
-    /// Its key, or the key that signed its lease, was revoked.
+    /// The peer's key, or the key that signed its lease, was revoked.
     Revoked,
-    /// The settings no longer accept its CA, its address or its cipher.
+    /// The settings no longer accept the peer's CA, its address or the cipher.
     Distrusted,
 }
 

@@ -41,45 +41,51 @@
 
 #![forbid(unsafe_code)]
 
-mod attempt;
 mod broadcast;
 mod cipher;
-mod clock;
-mod compression;
 mod config;
-mod credentials;
-mod defence;
+mod context;
 mod dhcp;
 mod drops;
 mod endpoint;
 mod event;
+mod flood;
+mod handshake;
 mod identity;
-mod inspect;
 mod job;
-mod keys;
-mod lan;
-mod peer;
-mod rate;
-mod replay;
+mod job_slot;
+mod output;
+mod packet;
+mod policy;
+pub mod probe;
 mod revocation;
-mod schedule;
+mod saved_state;
+mod session;
 #[cfg(test)]
 mod tests;
 mod time;
+mod timer;
 mod wire;
 
 pub use cipher::Cipher;
 pub use cll_beacon::Now;
 pub use cll_pki as pki;
-pub use config::{Config, ConfigError};
-pub use credentials::Credentials;
-pub use defence::{Defence, DefenceStatus};
+pub use config::{Config, ConfigError, Credentials, Defence, Legacy, Mode};
 pub use drops::{DropReason, Drops};
-pub use endpoint::{Endpoint, MemoryError};
+pub use endpoint::Endpoint;
 pub use event::{CloseReason, Event};
+pub use flood::DefenceStatus;
 pub use ipnet::IpNet;
 pub use job::{Job, Outcome};
-pub use lan::{Legacy, Mode, Stranger};
-pub use peer::{PeerState, PeerStatus};
+pub use policy::PlaintextNeighbour;
 pub use revocation::ListError;
+pub use saved_state::SavedStateError;
+// Not a type alias, through which a program could no longer import the variants.
+#[deprecated = "use `SavedStateError`"]
+pub use saved_state::SavedStateError as MemoryError;
+pub use session::{PeerState, PeerStatus};
 pub use wire::{ETHERTYPE, HEADROOM, OVERHEAD};
+
+/// The first release's name for [`PlaintextNeighbour`].
+//DEPRECATED(PlaintextNeighbour)
+pub type Stranger = PlaintextNeighbour;

@@ -1,4 +1,4 @@
-//! Others' broadcasts, until their signature has been checked.
+//! Holds other hosts' broadcasts until their manifests have been verified.
 
 use std::{
     collections::{BTreeMap, VecDeque},
@@ -10,61 +10,49 @@ use std::{
 
 use cll_pki::Mac;
 
-use super::Senders;
+use super::{
+    replay::Senders,
+    signing::{ManifestCheck, Signer, credential_id},
+};
 use crate::{
     DropReason, Drops,
-    identity::Identity,
-    rate::RateLimit,
-    time::Alarm,
+    drops::Result,
+    identity::PeerIdentity,
+    timer::{RateLimit, Timer},
     wire::{
-        broadcast::{Credential, CredentialId, Manifest},
+        broadcast::{CredentialId, Manifest},
         handshake::Hash,
     },
 };
 
-/// For each known sender, and for all others together.
-const MAX_GROUPS: usize = 64;
+/// The limit for each known sender, and for all unknown senders together.
+const MAX_BATCHES: usize = 64;
 const MAX_BYTES: usize = 4 << 20;
 const MAX_CREDENTIALS: usize = 64;
 /// Parts that overtook their manifest.
 const MAX_ORPHANS: usize = 64;
-/// A part is sought in this many of its sender's newest groups.
+/// A part is sought in this many of its sender's newest batches.
 const SEARCH_DEPTH: usize = 8;
-const PATIENCE: Duration = Duration::from_secs(1);
+const TIMEOUT: Duration = Duration::from_secs(1);
 const TICK: Duration = Duration::from_millis(100);
 
-/// What a manifest's signature is checked with.
-pub(crate) enum Proof {
-    Known(Arc<Identity>),
-    /// A credential that has not been verified.
-    Offered(Vec<u8>),
-}
-
-/// A manifest to verify.
-pub(crate) struct Check {
-    pub(crate) number: u64,
-    pub(crate) source: Mac,
-    pub(crate) manifest: Vec<u8>,
-    pub(crate) proof: Proof,
-}
-
 /// A plain frame, and who signed it.
-type Authentic = (Vec<u8>, Arc<Identity>);
+pub(crate) type Authentic = (Vec<u8>, Arc<PeerIdentity>);
 
 enum Stage {
     Waiting(Vec<u8>),
     Checking,
-    Verified(Arc<Identity>),
+    Verified(Arc<PeerIdentity>),
 }
 
 enum Slot {
     Empty,
     Held(Vec<u8>),
-    Passed,
+    Delivered,
 }
 
 /// A manifest and those of its parts that have come.
-struct Group {
+struct Batch {
     number: u64,
     source: Mac,
     credential: CredentialId,
@@ -74,17 +62,17 @@ struct Group {
     bytes: usize,
 }
 
-impl Group {
-    fn vacancy(&mut self, hash: &Hash) -> Option<&mut Slot> {
+impl Batch {
+    fn empty_slot(&mut self, hash: &Hash) -> Option<&mut Slot> {
         let mut empty = self.slots.iter_mut().filter(|(_, slot)| matches!(slot, Slot::Empty));
         empty.find(|(listed, _)| listed == hash).map(|(_, slot)| slot)
     }
 
-    fn is_spent(&self) -> bool {
-        self.slots.iter().all(|(_, slot)| matches!(slot, Slot::Passed))
+    fn is_complete(&self) -> bool {
+        self.slots.iter().all(|(_, slot)| matches!(slot, Slot::Delivered))
     }
 
-    /// The frames that are lost with it.
+    /// How many frames are lost if the batch is dropped.
     fn lost(&self) -> usize {
         let held = self.slots.iter().filter(|(_, slot)| matches!(slot, Slot::Held(_))).count();
         held + usize::from(!matches!(self.stage, Stage::Verified(_)))
@@ -92,15 +80,16 @@ impl Group {
 }
 
 pub(crate) struct Inbox {
-    /// They take turns. Anyone can make up a MAC, so unknown credentials share the queue `None`.
-    queues: BTreeMap<Option<Mac>, VecDeque<Group>>,
+    /// The queues take turns. Anyone can make up a MAC, so unknown senders share the queue `None`.
+    queues: BTreeMap<Option<Mac>, VecDeque<Batch>>,
     last_served: Option<Mac>,
     bytes: usize,
     last_number: u64,
     credentials: VecDeque<(Mac, CredentialId, Vec<u8>)>,
     orphans: VecDeque<(Mac, Hash, Vec<u8>, Duration)>,
-    questions: RateLimit,
-    pub(crate) alarm: Alarm,
+    /// Limits our WhoAreYou messages.
+    requests: RateLimit,
+    timer: Timer,
 }
 
 impl Inbox {
@@ -112,14 +101,14 @@ impl Inbox {
             last_number: 0,
             credentials: VecDeque::new(),
             orphans: VecDeque::new(),
-            questions: RateLimit::new(Duration::from_millis(20), 50),
-            alarm: Alarm::default(),
+            requests: RateLimit::new(Duration::from_millis(20), 50),
+            timer: Timer::default(),
         }
     }
 
-    /// It is verified only once a manifest names it.
+    /// A credential is verified only once a manifest names it.
     pub(crate) fn offer_credential(&mut self, source: Mac, message: &[u8]) {
-        let id = Credential::id_of(message);
+        let id = credential_id(message);
         if offered(&self.credentials, source, &id).is_none() {
             self.credentials.truncate(MAX_CREDENTIALS - 1);
             self.credentials.push_front((source, id, message.to_vec()));
@@ -140,14 +129,14 @@ impl Inbox {
         (self.bytes, self.last_number) = (self.bytes + bytes, self.last_number + 1);
         let is_known = senders.identity(now, source, &manifest.credential).is_some();
         let queue = self.queues.entry(is_known.then_some(source)).or_default();
-        if queue.len() == MAX_GROUPS
+        if queue.len() == MAX_BATCHES
             && let Some(oldest) = queue.pop_front()
         {
             self.bytes -= oldest.bytes;
             drops.add(DropReason::Busy, oldest.lost());
         }
-        let is_first = !queue.iter().any(|group| group.credential == manifest.credential);
-        queue.push_back(Group {
+        let is_first = !queue.iter().any(|batch| batch.credential == manifest.credential);
+        queue.push_back(Batch {
             number: self.last_number,
             source,
             credential: manifest.credential,
@@ -156,7 +145,7 @@ impl Inbox {
             slots: manifest.hashes.iter().map(|&hash| (hash, Slot::Empty)).collect(),
             bytes,
         });
-        self.alarm.no_later_than(now + TICK);
+        self.timer.no_later_than(now + TICK);
 
         let is_listed =
             |(mac, hash, ..): &(Mac, Hash, _, _)| *mac == source && manifest.hashes.contains(hash);
@@ -170,7 +159,7 @@ impl Inbox {
         is_first
             && !is_known
             && offered(&self.credentials, source, &manifest.credential).is_none()
-            && self.questions.allows(now)
+            && self.requests.allows(now)
     }
 
     /// The longest queue gives way, so that forgeries under some MACs cost the others nothing.
@@ -195,10 +184,10 @@ impl Inbox {
         hash: Hash,
         frame: Vec<u8>,
         drops: &mut Drops,
-    ) -> Result<Option<Authentic>, DropReason> {
+    ) -> Result<Option<Authentic>> {
         self.make_room(frame.len(), drops);
         self.place(source, &hash, frame).or_else(|frame| {
-            self.alarm.no_later_than(now + TICK);
+            self.timer.no_later_than(now + TICK);
             self.orphans.push_back((source, hash, frame, now));
             if self.orphans.len() <= MAX_ORPHANS {
                 return Ok(None);
@@ -218,22 +207,22 @@ impl Inbox {
         for key in [Some(source), None] {
             let Some(queue) = self.queues.get_mut(&key) else { continue };
             let own =
-                queue.iter_mut().enumerate().rev().filter(|(_, group)| group.source == source);
-            for (index, group) in own.take(SEARCH_DEPTH) {
-                let sender = match &group.stage {
+                queue.iter_mut().enumerate().rev().filter(|(_, batch)| batch.source == source);
+            for (index, batch) in own.take(SEARCH_DEPTH) {
+                let sender = match &batch.stage {
                     Stage::Verified(sender) => Some(Arc::clone(sender)),
                     _ => None,
                 };
-                let Some(slot) = group.vacancy(hash) else { continue };
+                let Some(slot) = batch.empty_slot(hash) else { continue };
                 let Some(sender) = sender else {
                     let len = frame.len();
                     *slot = Slot::Held(frame);
-                    (group.bytes, self.bytes) = (group.bytes + len, self.bytes + len);
+                    (batch.bytes, self.bytes) = (batch.bytes + len, self.bytes + len);
                     return Ok(None);
                 };
-                *slot = Slot::Passed;
-                if group.is_spent() {
-                    self.bytes -= group.bytes;
+                *slot = Slot::Delivered;
+                if batch.is_complete() {
+                    self.bytes -= batch.bytes;
                     queue.remove(index);
                 }
                 return Ok(Some((frame, sender)));
@@ -242,26 +231,26 @@ impl Inbox {
         Err(frame)
     }
 
-    /// Whether a manifest of this known sender is in hand.
-    pub(crate) fn has_group_of(&self, source: Mac) -> bool {
+    /// Whether we hold a manifest of this known sender.
+    pub(crate) fn has_manifest_of(&self, source: Mac) -> bool {
         self.queues.get(&Some(source)).is_some_and(|queue| !queue.is_empty())
     }
 
-    pub(crate) fn next_check(&mut self, now: Duration, senders: &Senders) -> Option<Check> {
+    pub(crate) fn next_check(&mut self, now: Duration, senders: &Senders) -> Option<ManifestCheck> {
         if self.bytes == 0 {
             return None;
         }
         let credentials = &self.credentials;
-        let mut begin = |(&key, queue): (&Option<Mac>, &mut VecDeque<Group>)| {
-            queue.iter_mut().find_map(|group| {
-                let Stage::Waiting(manifest) = &mut group.stage else { return None };
-                let (number, source, id) = (group.number, group.source, &group.credential);
-                let proof = match senders.identity(now, source, id) {
-                    Some(identity) => Proof::Known(Arc::clone(identity)),
-                    None => Proof::Offered(offered(credentials, source, id)?.to_vec()),
+        let mut begin = |(&key, queue): (&Option<Mac>, &mut VecDeque<Batch>)| {
+            queue.iter_mut().find_map(|batch| {
+                let Stage::Waiting(manifest) = &mut batch.stage else { return None };
+                let (number, source, id) = (batch.number, batch.source, &batch.credential);
+                let signer = match senders.identity(now, source, id) {
+                    Some(identity) => Signer::Known(Arc::clone(identity)),
+                    None => Signer::Unverified(offered(credentials, source, id)?.to_vec()),
                 };
-                let check = Check { number, source, manifest: mem::take(manifest), proof };
-                group.stage = Stage::Checking;
+                let check = ManifestCheck { number, source, manifest: mem::take(manifest), signer };
+                batch.stage = Stage::Checking;
                 Some((key, check))
             })
         };
@@ -272,52 +261,59 @@ impl Inbox {
         Some(check)
     }
 
-    /// Ends a check, and returns the frames that waited for it. Without a `sender` it failed.
+    /// Ends a check, and returns the frames that waited for it. With no `sender`, the check failed.
     pub(crate) fn end_check(
         &mut self,
         number: u64,
         source: Mac,
-        sender: Option<Arc<Identity>>,
+        sender: Option<Arc<PeerIdentity>>,
     ) -> Vec<Vec<u8>> {
         let mut frames = Vec::new();
         for key in [Some(source), None] {
             let Some(queue) = self.queues.get_mut(&key) else { continue };
-            let Some(index) = queue.iter().position(|group| group.number == number) else {
+            let Some(index) = queue.iter().position(|batch| batch.number == number) else {
                 continue;
             };
-            let group = &mut queue[index];
-            for (_, slot) in &mut group.slots {
+            let batch = &mut queue[index];
+            for (_, slot) in &mut batch.slots {
                 if let Slot::Held(frame) = slot {
                     frames.push(mem::take(frame));
-                    *slot = Slot::Passed;
+                    *slot = Slot::Delivered;
                 }
             }
             let passed: usize = frames.iter().map(Vec::len).sum();
-            (group.bytes, self.bytes) = (group.bytes - passed, self.bytes - passed);
-            match sender.clone().filter(|_| !group.is_spent()) {
-                Some(sender) => group.stage = Stage::Verified(sender),
-                None => self.bytes -= queue.remove(index).map_or(0, |group| group.bytes),
+            (batch.bytes, self.bytes) = (batch.bytes - passed, self.bytes - passed);
+            match sender.clone().filter(|_| !batch.is_complete()) {
+                Some(sender) => batch.stage = Stage::Verified(sender),
+                None => self.bytes -= queue.remove(index).map_or(0, |batch| batch.bytes),
             }
         }
         frames
     }
 
+    pub(crate) fn deadline(&self) -> Option<Duration> {
+        self.timer.deadline()
+    }
+
     /// Drops what has waited too long, and returns the senders to ask again for their credentials.
-    pub(crate) fn advance(
+    pub(crate) fn on_timeout(
         &mut self,
         now: Duration,
         senders: &Senders,
         drops: &mut Drops,
     ) -> Vec<Mac> {
         let mut unknown = Vec::new();
+        if !self.timer.take_due(now) {
+            return unknown;
+        }
         self.queues.retain(|_, queue| {
-            for Group { source, credential, stage, .. } in &*queue {
+            for Batch { source, credential, stage, .. } in &*queue {
                 let is_unknown = matches!(stage, Stage::Waiting(_))
                     && senders.identity(now, *source, credential).is_none()
                     && offered(&self.credentials, *source, credential).is_none();
                 unknown.extend(is_unknown.then_some(*source));
             }
-            while let Some(old) = queue.pop_front_if(|group| now >= group.arrived_at + PATIENCE) {
+            while let Some(old) = queue.pop_front_if(|batch| now >= batch.arrived_at + TIMEOUT) {
                 let is_unknown = unknown.contains(&old.source);
                 let reason = if is_unknown { DropReason::UnknownSender } else { DropReason::Busy };
                 drops.add(reason, old.lost());
@@ -329,11 +325,11 @@ impl Inbox {
             drops.add(DropReason::UnsignedBroadcast, 1);
         }
         if !self.queues.is_empty() || !self.orphans.is_empty() {
-            self.alarm.no_later_than(now + TICK);
+            self.timer.no_later_than(now + TICK);
         }
         unknown.sort_unstable();
         unknown.dedup();
-        unknown.retain(|_| self.questions.allows(now));
+        unknown.retain(|_| self.requests.allows(now));
         unknown
     }
 }

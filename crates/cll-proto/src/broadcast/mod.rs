@@ -1,12 +1,226 @@
-//! Broadcast and multicast. A signed manifest lists the hashes of the frames that follow it, so a
-//! frame can fill the MTU, many share one signature, and losing one loses no other.
+//! Broadcast and multicast. A signed manifest lists the hashes of the frames that follow it. So a
+//! frame can fill the MTU, many frames share one signature, and losing one frame loses no other.
 
 mod inbox;
 mod outbox;
-mod senders;
+mod replay;
+mod signing;
 
-pub(crate) use self::{
-    inbox::{Check, Inbox, Proof},
-    outbox::{Batch, Outbox, Signed},
-    senders::{Freshness, Senders},
+use std::{sync::Arc, time::Duration};
+
+use cll_pki::Mac;
+
+use self::{
+    inbox::{Authentic, Inbox},
+    outbox::Outbox,
+    replay::Senders,
+    signing::{ManifestCheck, SignedBatch, UnsignedBatch, VerifiedManifest},
 };
+use crate::{
+    DropReason,
+    cipher::sha256,
+    context::Context,
+    drops::Result,
+    identity::{LocalIdentity, PeerIdentity, Refusal, ValidationTime},
+    policy::{self, Lan, inbound::COPY_WINDOW},
+    revocation::Revocations,
+    session::Peers,
+    timer::earliest,
+    wire::{
+        Kind, Message,
+        broadcast::{self, Manifest},
+        handshake::PADDED_LEN,
+    },
+};
+
+/// A lease may have been refused because of our clock or settings, so it is soon verified again.
+const LEASE_RETRY: Duration = Duration::from_secs(2);
+
+pub(crate) enum Job {
+    Sign(UnsignedBatch),
+    Verify(ManifestCheck, ValidationTime),
+}
+
+pub(crate) enum Outcome {
+    Signed(SignedBatch),
+    Verified(ManifestCheck, Box<Result<VerifiedManifest, Refusal>>),
+}
+
+impl Job {
+    pub(crate) fn run(self, local: &LocalIdentity) -> Outcome {
+        match self {
+            Self::Sign(batch) => Outcome::Signed(batch.sign(local)),
+            Self::Verify(check, time) => {
+                let verdict = check.run(local, time);
+                Outcome::Verified(check, verdict.into())
+            }
+        }
+    }
+}
+
+/// What the endpoint has to do after a message or a job.
+#[derive(Default)]
+pub(crate) enum Report {
+    #[default]
+    Nothing,
+    /// Frames whose signature holds. Their addresses are still to be checked.
+    Authentic(Vec<Authentic>),
+    /// This host's manifest was refused for its date. A handshake measures the host's clock.
+    ClockDiffers(Mac),
+}
+
+pub(crate) struct Broadcasts {
+    outbox: Outbox,
+    inbox: Inbox,
+    senders: Senders,
+}
+
+impl Broadcasts {
+    pub(crate) fn new() -> Self {
+        Self { outbox: Outbox::new(), inbox: Inbox::new(), senders: Senders::default() }
+    }
+
+    /// Queues a frame of ours for a signature.
+    pub(crate) fn send(&mut self, frame: &[u8]) -> Result {
+        self.outbox.push(frame)
+    }
+
+    pub(crate) fn receive(
+        &mut self,
+        cx: &mut Context,
+        peers: &Peers,
+        source: Mac,
+        message: Message<'_>,
+    ) -> Result<Report> {
+        let now = cx.now();
+        match message.kind {
+            Kind::Credential if message.bytes.len() <= PADDED_LEN => {
+                self.inbox.offer_credential(source, message.bytes);
+            }
+            Kind::WhoAreYou if message.body().mac()? != cx.mac() => {
+                return Err(DropReason::NotForUs);
+            }
+            Kind::WhoAreYou => self.outbox.on_who_are_you(cx)?,
+            Kind::Manifest => {
+                let (manifest, _) = Manifest::parse(message)?;
+                if let Err(reason) = self.check_freshness(cx, peers, source, manifest.timestamp) {
+                    return Ok(drop_manifest(cx, source, reason, 0));
+                }
+                let (manifest, drops) = ((manifest, message.bytes), &mut cx.out.drops);
+                if self.inbox.add_manifest(now, source, manifest, &self.senders, drops) {
+                    cx.broadcast(&broadcast::who_are_you(source));
+                }
+            }
+            Kind::Part => {
+                let (hash, frame) =
+                    (sha256(message.bytes), broadcast::plain_frame(source, message)?);
+                let authentic = self.inbox.add_part(now, source, hash, frame, &mut cx.out.drops)?;
+                return Ok(Report::Authentic(authentic.into_iter().collect()));
+            }
+            _ => return Err(DropReason::Malformed),
+        }
+        Ok(Report::Nothing)
+    }
+
+    fn check_freshness(&self, cx: &Context, peers: &Peers, source: Mac, timestamp: u64) -> Result {
+        let keys = peers.get(source).and_then(|peer| peer.current());
+        self.senders.check(cx, (source, timestamp), keys.map(|keys| keys.peer_clock()))
+    }
+
+    /// Whether `mac` has just signed a broadcast, so that a plain one may be its copy.
+    pub(crate) fn has_just_signed(&self, now: Duration, mac: Mac) -> bool {
+        self.senders.was_heard_since(mac, now.saturating_sub(COPY_WINDOW))
+            || self.inbox.has_manifest_of(mac)
+    }
+
+    pub(crate) fn next_batch(&mut self, cx: &Context) -> Option<Job> {
+        self.outbox.next_batch(cx).map(Job::Sign)
+    }
+
+    pub(crate) fn next_manifest(&mut self, cx: &Context) -> Option<Job> {
+        Some(Job::Verify(self.inbox.next_check(cx.now(), &self.senders)?, cx.validation_time()))
+    }
+
+    pub(crate) fn on_outcome(
+        &mut self,
+        cx: &mut Context,
+        known: (&mut Lan, &Peers, &Revocations),
+        outcome: Outcome,
+    ) -> Report {
+        let (ManifestCheck { number, source, .. }, verdict) = match outcome {
+            Outcome::Verified(check, verdict) => (check, verdict.map_err(|why| cx.out.refuse(why))),
+            Outcome::Signed(batch) => {
+                self.outbox.send(cx, batch);
+                return Report::Nothing;
+            }
+        };
+        let sender = verdict.and_then(|manifest| self.accept(cx, known, manifest));
+        let frames = self.inbox.end_check(number, source, sender.clone().ok());
+        match sender {
+            Ok(sender) => {
+                Report::Authentic(frames.into_iter().map(|frame| (frame, sender.clone())).collect())
+            }
+            Err(reason) => drop_manifest(cx, source, reason, frames.len()),
+        }
+    }
+
+    fn accept(
+        &mut self,
+        cx: &mut Context,
+        (lan, peers, revocations): (&mut Lan, &Peers, &Revocations),
+        VerifiedManifest { sender, credential, timestamp, generation }: VerifiedManifest,
+    ) -> Result<Arc<PeerIdentity>> {
+        if generation < cx.local().trusted_generation {
+            return Err(DropReason::UntrustedCertificate);
+        }
+        let presents_lease = sender.lease_refusal.is_some() || sender.identity.lease.is_some();
+        let (identity, mut trusted_for) = policy::authorise(cx, lan, revocations, sender)?;
+        if presents_lease && identity.lease.is_none() {
+            trusted_for = trusted_for.min(LEASE_RETRY);
+        }
+        // A copy of the manifest may have been accepted while this one was being verified.
+        self.check_freshness(cx, peers, identity.mac, timestamp)?;
+        let (identity, now) = (Arc::new(identity), cx.now());
+        let until = self.senders.known_until(identity.mac, &credential).filter(|&end| now < end);
+        let known = (credential, Arc::clone(&identity), until.unwrap_or(now + trusted_for));
+        if self.senders.accept(cx.clocks(), timestamp, known, cx.config().max_peers)? {
+            cx.out.save.request();
+        }
+        lan.remember(cx, &identity);
+        Ok(identity)
+    }
+
+    /// Has these senders' credentials verified again before their next broadcast counts.
+    pub(crate) fn distrust(&mut self, is_distrusted: impl Fn(&PeerIdentity) -> bool) {
+        self.senders.forget(is_distrusted);
+    }
+
+    /// Each sender's last timestamp and clock offset.
+    pub(crate) fn saved_senders(&self) -> impl Iterator<Item = (Mac, u64, i64)> {
+        self.senders.saved()
+    }
+
+    pub(crate) fn restore_sender(&mut self, (mac, timestamp, clock_offset): (Mac, u64, i64)) {
+        self.senders.restore(mac, timestamp, clock_offset);
+    }
+
+    pub(crate) fn deadline(&self) -> Option<Duration> {
+        earliest([self.outbox.deadline(), self.inbox.deadline()])
+    }
+
+    pub(crate) fn on_timeout(&mut self, cx: &mut Context) {
+        self.outbox.on_timeout(cx.now());
+        for sender in self.inbox.on_timeout(cx.now(), &self.senders, &mut cx.out.drops) {
+            cx.broadcast(&broadcast::who_are_you(sender));
+        }
+    }
+}
+
+fn drop_manifest(cx: &mut Context, source: Mac, reason: DropReason, parts: usize) -> Report {
+    cx.out.drops.add(reason, 1 + parts);
+    if reason == DropReason::StaleTimestamp {
+        Report::ClockDiffers(source)
+    } else {
+        Report::Nothing
+    }
+}

@@ -1,119 +1,110 @@
-//! Our broadcasts, on their way to a signature.
+//! Our broadcasts, on their way to a signature and to the wire.
 
 use std::{collections::VecDeque, time::Duration};
 
+use super::signing::{self, SignedBatch, UnsignedBatch};
 use crate::{
-    DropReason, Now,
-    identity::Own,
-    rate::RateLimit,
-    time::{self, Alarm},
-    wire::{
-        broadcast::{self, Credential, Manifest},
-        extensions::Extensions,
-        sha256,
-    },
+    DropReason,
+    context::Context,
+    drops::Result,
+    job_slot::JobSlot,
+    policy::outbound,
+    time,
+    timer::{RateLimit, Timer},
+    wire::broadcast::Manifest,
 };
 
 const MAX_QUEUED: usize = 1024;
-/// A frame that follows a signature waits at most this long for others to share the next.
+/// Broadcasts wait while this many frames wait for the wire, and so leave room for handshakes.
+const MAX_BACKLOG: usize = 256;
+/// A frame that follows a signature waits at most this long for others to share the next one.
 const LINGER: Duration = Duration::from_millis(2);
 /// Our credential goes ahead of a broadcast if it has not been sent for this long.
-const REINTRODUCTION: Duration = Duration::from_secs(60);
+const CREDENTIAL_INTERVAL: Duration = Duration::from_secs(60);
 
-/// Plain frames for one signature.
-pub(crate) struct Batch {
-    frames: Vec<Vec<u8>>,
-    timestamp: u64,
-}
-
-pub(crate) struct Signed {
-    pub(crate) credential: Vec<u8>,
-    /// The manifest and then its parts. Empty if signing failed.
-    pub(crate) messages: Vec<Vec<u8>>,
-    pub(crate) frames: Vec<Vec<u8>>,
-}
-
-impl Batch {
-    pub(crate) fn sign(self, own: &Own) -> Signed {
-        let parts: Vec<_> = self.frames.iter().map(|frame| broadcast::part(frame)).collect();
-        let hashes: Vec<_> = parts.iter().map(|part| sha256(part)).collect();
-        let credential = Outbox::credential(own);
-        let manifest = Manifest {
-            credential: Credential::id_of(&credential),
-            timestamp: self.timestamp,
-            hashes: &hashes,
-        };
-        let messages = match manifest.sign(own.credentials.mac, &own.credentials.key) {
-            Ok(manifest) => std::iter::once(manifest).chain(parts).collect(),
-            Err(_) => Vec::new(),
-        };
-        Signed { credential, messages, frames: self.frames }
-    }
-}
-
-#[derive(Debug)]
-pub(crate) struct Outbox {
+pub(super) struct Outbox {
     queue: VecDeque<Vec<u8>>,
-    /// One batch at a time keeps them in order.
-    is_signing: bool,
+    /// Signing one batch at a time keeps the batches in order.
+    signing: JobSlot,
     linger_end: Duration,
     last_timestamp: u64,
-    introduced: Option<(Vec<u8>, Duration)>,
+    /// The credential that last went ahead of a broadcast, and when.
+    sent_credential: Option<(Vec<u8>, Duration)>,
     /// Anyone can ask for our credential.
-    pub(crate) answers: RateLimit,
-    pub(crate) alarm: Alarm,
+    credential_requests: RateLimit,
+    timer: Timer,
 }
 
 impl Outbox {
-    pub(crate) fn new() -> Self {
+    pub(super) fn new() -> Self {
         Self {
             queue: VecDeque::new(),
-            is_signing: false,
+            signing: JobSlot::default(),
             linger_end: Duration::ZERO,
             last_timestamp: 0,
-            introduced: None,
-            answers: RateLimit::new(Duration::from_millis(50), 2),
-            alarm: Alarm::default(),
+            sent_credential: None,
+            credential_requests: RateLimit::new(Duration::from_millis(50), 2),
+            timer: Timer::default(),
         }
     }
 
-    pub(crate) fn credential(own: &Own) -> Vec<u8> {
-        let extensions = Extensions { compression: false, ..own.extensions() }.emit();
-        Credential { certificate: own.credentials.certificate.der(), extensions: &extensions }
-            .emit()
-    }
-
-    pub(crate) fn push(&mut self, plain: &[u8]) -> Result<(), DropReason> {
+    pub(super) fn push(&mut self, frame: &[u8]) -> Result {
         if self.queue.len() == MAX_QUEUED {
             return Err(DropReason::QueueFull);
         }
-        self.queue.push_back(plain.to_vec());
+        self.queue.push_back(frame.to_vec());
         Ok(())
     }
 
-    /// The next batch of at most `capacity` frames, if it is time.
-    pub(crate) fn next_batch(&mut self, now: Now, capacity: usize) -> Option<Batch> {
-        if self.is_signing || self.queue.is_empty() {
-            return None;
-        }
-        if self.queue.len() < capacity && now.monotonic < self.linger_end {
-            self.alarm.no_later_than(self.linger_end);
-            return None;
-        }
-        (self.is_signing, self.linger_end) = (true, now.monotonic + LINGER);
-        self.last_timestamp = time::next_timestamp(self.last_timestamp, time::timestamp(now));
-        let frames = self.queue.drain(..capacity.min(self.queue.len())).collect();
-        Some(Batch { frames, timestamp: self.last_timestamp })
+    pub(super) fn on_who_are_you(&mut self, cx: &mut Context) -> Result {
+        self.credential_requests.allows(cx.now()).then_some(()).ok_or(DropReason::Busy)?;
+        cx.broadcast(&signing::credential(cx.local()));
+        Ok(())
     }
 
-    /// Returns whether the batch's credential must go ahead of it.
-    pub(crate) fn end_batch(&mut self, now: Duration, signed: &Signed) -> bool {
-        self.is_signing = false;
-        let is_known = (self.introduced.as_ref())
-            .is_some_and(|(sent, at)| *sent == signed.credential && now < *at + REINTRODUCTION);
-        if !is_known {
-            self.introduced = Some((signed.credential.clone(), now));
+    /// The next batch to sign, if it is time.
+    pub(super) fn next_batch(&mut self, cx: &Context) -> Option<UnsignedBatch> {
+        if self.queue.is_empty() || self.signing.is_busy() || cx.out.backlog() >= MAX_BACKLOG {
+            return None;
         }
-        !is_known
+        let signature_len = cx.credentials().certificate.public_key().max_signature_len();
+        let capacity = Manifest::capacity(cx.padded_len(), signature_len);
+        if self.queue.len() < capacity && cx.now() < self.linger_end {
+            self.timer.no_later_than(self.linger_end);
+            return None;
+        }
+        self.linger_end = cx.now() + LINGER;
+        self.last_timestamp = time::next_timestamp(self.last_timestamp, cx.timestamp());
+        let frames = self.queue.drain(..capacity.min(self.queue.len())).collect();
+        Some(UnsignedBatch {
+            frames,
+            timestamp: self.last_timestamp,
+            _guard: self.signing.occupy(),
+        })
+    }
+
+    pub(super) fn send(
+        &mut self,
+        cx: &mut Context,
+        SignedBatch { credential, messages, plain }: SignedBatch,
+    ) {
+        let is_recent =
+            |(sent, at): &(_, _)| *sent == credential && cx.now() < *at + CREDENTIAL_INTERVAL;
+        if !self.sent_credential.as_ref().is_some_and(is_recent) {
+            cx.broadcast(&credential);
+            self.sent_credential = Some((credential, cx.now()));
+        }
+        messages.iter().for_each(|message| cx.broadcast(message));
+        // The signed frames go first, so that a host which hears both recognises the copies.
+        plain.frames.into_iter().for_each(|frame| outbound::copy_broadcast(cx, frame));
+    }
+
+    pub(super) fn deadline(&self) -> Option<Duration> {
+        self.timer.deadline()
+    }
+
+    /// The timer only wakes the driver, which then polls for the job.
+    pub(super) fn on_timeout(&mut self, now: Duration) {
+        self.timer.take_due(now);
     }
 }

@@ -1,201 +1,194 @@
-//! The server's side: who is asking, and who holds a live lease for which address.
+//! Our stack as a DHCP server: checking clients' requests, and passing its replies on to be signed.
 
 use std::{collections::BTreeMap, net::Ipv4Addr, time::Duration};
 
-use cll_pki::{Mac, Pool, dhcp::ClientKey};
+use cll_pki::Mac;
 
-use super::{Packet, Step};
+use super::{
+    envelope::{self, Envelope},
+    lease_signing::{Job, UnsignedReply},
+    lease_table::{LeaseRecord, LeaseTable},
+    replay::{KnownClient, Recipient},
+};
 use crate::{
-    DropReason, Now,
-    rate::RateLimit,
-    time::{self, TIMESTAMP_WINDOW},
-    wire::dhcp::Salt,
+    DropReason,
+    context::Context,
+    drops::Result,
+    identity::{AddressOwner, Fingerprint},
+    packet::dhcp::{MessageType, Packet},
+    policy::{Lan, inbound::COPY_WINDOW, plaintext::Case},
+    revocation::Revocations,
+    time::{self, REPLAY_HORIZON},
+    timer::RateLimit,
+    wire::{
+        ADDRESSES_LEN, Message,
+        dhcp::{FromClient, FromServer},
+    },
 };
 
 const MAX_CLIENTS: usize = 1 << 16;
-/// One, and one more while the server moves the client to it.
-const MAX_ADDRESSES: usize = 2;
-/// After this, a client's old messages are refused by their timestamps alone.
-const MEMORY: Duration = Duration::from_micros(2 * TIMESTAMP_WINDOW);
 
-/// A lease certificate that we have signed.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) struct Grant {
-    pub(crate) mac: Mac,
-    pub(crate) key: [u8; 32],
-    /// Seconds since 1970.
-    pub(crate) not_after: u64,
-}
-
-/// How to answer a client.
-#[derive(Debug, Clone)]
-pub(crate) struct Recipient {
-    pub(crate) key: ClientKey,
-    pub(crate) salt: Salt,
-}
-
-#[derive(Debug)]
-struct Session {
-    recipient: Option<Recipient>,
-    last_timestamp: u64,
-    heard_at: Duration,
-    offered: Option<Ipv4Addr>,
-    messages: RateLimit,
-    /// Replays draw these, so they have a limit of their own.
-    corrections: RateLimit,
-}
-
-#[derive(Debug)]
 pub(crate) struct Server {
-    sessions: BTreeMap<Mac, Session>,
-    pub(crate) grants: BTreeMap<Ipv4Addr, Grant>,
+    clients: BTreeMap<Mac, KnownClient>,
+    leases: LeaseTable,
     /// Plaintext clients share one limit, since their MACs prove nothing.
-    pub(crate) plain_messages: RateLimit,
+    plaintext_requests: RateLimit,
 }
 
 impl Server {
-    pub(crate) fn new() -> Self {
-        let plain_messages = RateLimit::new(Duration::from_millis(20), 100);
-        Self { sessions: BTreeMap::new(), grants: BTreeMap::new(), plain_messages }
+    pub(super) fn new() -> Self {
+        let plaintext_requests = RateLimit::new(Duration::from_millis(20), 100);
+        Self { clients: BTreeMap::new(), leases: LeaseTable::default(), plaintext_requests }
     }
 
-    /// Takes an authentic message. Returns the timestamp that the client must go on from, if this
-    /// one does not show it to be fresh.
-    pub(crate) fn hear(
+    /// Every lease on record. Some may have ended.
+    pub(crate) fn leases(&self) -> impl Iterator<Item = (Ipv4Addr, LeaseRecord)> {
+        self.leases.0.iter().map(|(&address, &lease)| (address, lease))
+    }
+
+    pub(crate) fn restore(&mut self, leases: Vec<(Ipv4Addr, LeaseRecord)>) {
+        self.leases.0.extend(leases);
+    }
+
+    pub(crate) fn on_revoked(&mut self, is_revoked: impl Fn(&Fingerprint) -> bool) {
+        self.leases.0.retain(|_, lease| !is_revoked(&lease.key));
+        self.clients.values_mut().for_each(|client| client.on_revoked(&is_revoked));
+    }
+
+    pub(super) fn receive(
         &mut self,
-        now: Now,
-        uptime: Duration,
-        timestamp: u64,
-        recipient: Recipient,
-    ) -> Result<Option<u64>, DropReason> {
-        let (mac, clock) = (recipient.key.client_id().mac, time::timestamp(now));
-        if !self.sessions.contains_key(&mac) {
-            self.sessions.retain(|_, session| now.monotonic < session.heard_at + MEMORY);
-            if self.sessions.len() == MAX_CLIENTS {
+        cx: &mut Context,
+        (lan, revocations): (&Lan, &Revocations),
+        (source, frame): (Mac, &[u8]),
+        message: Message<'_>,
+    ) -> Result {
+        let server = cx.credentials().dhcp_server.as_ref().ok_or(DropReason::NotForUs)?;
+        let (master, id, envelope) = Envelope::of_client(frame, source, message)?;
+        let master = server.masters.iter().find(|known| known.id() == master);
+        let key = master.ok_or(DropReason::NoDhcpKey)?.client_key(&id);
+        let opened = envelope.open(&key)?;
+        let FromClient { timestamp, content, .. } = FromClient::parse(&opened)?;
+        if id.not_after <= unix_time(cx) {
+            return Err(DropReason::CertificateExpired);
+        }
+        if revocations.is_revoked(&id.key) {
+            return Err(DropReason::CertificateRevoked);
+        }
+        if !self.clients.contains_key(&source) {
+            self.clients.retain(|_, client| cx.now() < client.heard_at() + REPLAY_HORIZON);
+            if self.clients.len() == MAX_CLIENTS {
                 return Err(DropReason::TooManyPeers);
             }
         }
-        let session = self.sessions.entry(mac).or_insert_with(|| Session {
-            recipient: None,
-            // What was sent before our start may have been served then.
-            last_timestamp: clock.saturating_sub(time::micros(uptime) + 1),
-            heard_at: now.monotonic,
-            offered: None,
-            messages: RateLimit::new(Duration::from_secs(1), 10),
-            corrections: RateLimit::new(Duration::from_millis(100), 4),
-        });
-        session.last_timestamp = session.last_timestamp.min(clock.saturating_add(TIMESTAMP_WINDOW));
-        if timestamp <= session.last_timestamp || timestamp.abs_diff(clock) > TIMESTAMP_WINDOW {
-            let may_correct = session.corrections.allows(now.monotonic);
-            return may_correct
-                .then_some(Some(clock.max(session.last_timestamp)))
-                .ok_or(DropReason::Replay);
-        }
-        (session.last_timestamp, session.heard_at) = (timestamp, now.monotonic);
-        if !session.messages.allows(now.monotonic) {
-            return Err(DropReason::DhcpRateLimit);
-        }
-        session.recipient = Some(recipient);
-        Ok(None)
-    }
-
-    pub(crate) fn recipient(&self, mac: Mac) -> Option<&Recipient> {
-        self.sessions.get(&mac)?.recipient.as_ref()
-    }
-
-    /// Whether `mac` has shown a client's key, lately or for a lease that still runs.
-    pub(crate) fn knows(&self, now: u64, mac: Mac) -> bool {
-        self.sessions.contains_key(&mac) || self.held_by(now, mac).next().is_some()
-    }
-
-    pub(crate) fn has_heard_since(&self, since: Duration, mac: Mac) -> bool {
-        self.sessions.get(&mac).is_some_and(|session| session.heard_at >= since)
-    }
-
-    /// Answers go to `mac` in plaintext, until it seals a message again.
-    pub(crate) fn forget_recipient(&mut self, mac: Mac) {
-        if let Some(session) = self.sessions.get_mut(&mac) {
-            session.recipient = None;
+        let client = self.clients.entry(source).or_insert_with(|| KnownClient::new(cx));
+        let from = Recipient { key, salt: envelope.salt };
+        match client.accept(cx, timestamp, &from)? {
+            Some(clock) => send_sealed(cx, &from, FromServer::correction(from.salt, clock).emit()),
+            None => self.deliver(cx, lan, source, [&frame[..ADDRESSES_LEN], content].concat()),
         }
     }
 
-    fn held_by(&self, now: u64, mac: Mac) -> impl Iterator<Item = Ipv4Addr> {
-        let own = move |(_, grant): &(_, &Grant)| grant.mac == mac && now < grant.not_after;
-        self.grants.iter().filter(own).map(|(&address, _)| address)
-    }
-
-    /// Refuses an address for which another host holds a live certificate.
-    pub(crate) fn check_free(
-        &self,
-        now: u64,
-        address: Ipv4Addr,
-        mac: Mac,
-    ) -> Result<(), DropReason> {
-        match self.grants.get(&address) {
-            Some(grant) if grant.mac != mac && now < grant.not_after => {
-                Err(DropReason::AddressInUse)
-            }
-            _ => Ok(()),
-        }
-    }
-
-    /// Judges what a client asks for. A server frees a client's old address when it asks for
-    /// another, but its certificate lives on: by hopping, one client would block the pool.
-    ///
-    /// An address outside the `pool` is never certified. A client that is back from another
-    /// network asks for one, and needs the server's refusal to start over.
-    pub(crate) fn check_request(
-        &self,
-        now: u64,
-        packet: &Packet,
-        pool: Option<Pool>,
-    ) -> Result<(), DropReason> {
-        if let Some(held) = packet.held {
-            self.check_free(now, held, packet.client)?;
-        }
-        let offered = self.sessions.get(&packet.client).and_then(|session| session.offered);
-        let held: Vec<_> = self.held_by(now, packet.client).collect();
-        let is_hop = |wanted| {
-            !held.is_empty()
-                && pool.is_none_or(|pool| pool.contains(wanted))
-                && !held.contains(&wanted)
-                && (Some(wanted) != offered || held.len() >= MAX_ADDRESSES)
-        };
-        if packet.step == Step::Request
-            && [packet.held, packet.requested].into_iter().flatten().any(is_hop)
-        {
-            return Err(DropReason::DhcpSecondAddress);
-        }
-        Ok(())
-    }
-
-    pub(crate) fn note_offer(&mut self, mac: Mac, address: Ipv4Addr) {
-        if let Some(session) = self.sessions.get_mut(&mac) {
-            session.offered = Some(address);
-        }
-    }
-
-    pub(crate) fn grant(
+    pub(super) fn receive_plaintext(
         &mut self,
-        now: u64,
-        address: Ipv4Addr,
-        grant: Grant,
-    ) -> Result<(), DropReason> {
-        self.check_free(now, address, grant.mac)?;
-        self.grants.retain(|_, grant| now < grant.not_after);
-        if self.held_by(now, grant.mac).filter(|&held| held != address).count() >= MAX_ADDRESSES {
-            return Err(DropReason::DhcpSecondAddress);
+        cx: &mut Context,
+        lan: &Lan,
+        source: Mac,
+        frame: &[u8],
+    ) -> Result {
+        self.plaintext_requests.allows(cx.now()).then_some(()).ok_or(DropReason::DhcpRateLimit)?;
+        let client = self.clients.get_mut(&source);
+        // A client that may have given up CLL is refused only beside its own encrypted request.
+        let is_refused = if lan.legacy().get(source).is_some()
+            || Case::CertifiedDhcpClient.is_allowed(cx.config())
+        {
+            client.as_ref().is_some_and(|known| cx.now() <= known.heard_at() + COPY_WINDOW)
+        } else {
+            client.is_some() || self.leases.held_by(unix_time(cx), source).next().is_some()
+        };
+        if is_refused {
+            return Err(DropReason::PlainCopy);
         }
-        // An earlier certificate may outlast this one.
-        let earlier = self.grants.get(&address).map_or(0, |earlier| earlier.not_after);
-        self.grants.insert(address, Grant { not_after: grant.not_after.max(earlier), ..grant });
-        Ok(())
+        client.into_iter().for_each(|client| client.recipient = None);
+        self.deliver(cx, lan, source, frame.to_vec())
     }
 
-    pub(crate) fn forget(&mut self, is_banned: impl Fn(&[u8; 32]) -> bool) {
-        self.grants.retain(|_, grant| !is_banned(&grant.key));
-        for session in self.sessions.values_mut() {
-            session.recipient.take_if(|recipient| is_banned(&recipient.key.client_id().key));
+    /// Hands a request to the stack, if it is about its sender alone.
+    fn deliver(&self, cx: &mut Context, lan: &Lan, client: Mac, mut frame: Vec<u8>) -> Result {
+        let packet = Packet::parse(&frame)?;
+        packet.bind_to(client, &mut frame)?;
+        if !packet.destination.is_broadcast() && !cx.local().owns(packet.destination.into()) {
+            return Err(DropReason::UnprotectedProtocol);
         }
+        let source = packet.source.into();
+        if cx.local().owns(source)
+            || lan.directory().is_fixed_for_another(source, client)
+            || lan.legacy().is_for_another(source, client)
+        {
+            return Err(DropReason::SpoofedAddress);
+        }
+        let pool = cx.credentials().dhcp_server.as_ref().map(|server| server.pool);
+        let offered = self.clients.get(&client).and_then(|client| client.offered);
+        self.leases.check_request(unix_time(cx), &packet, pool, offered)?;
+        cx.out.deliver(frame)
     }
+
+    /// Takes a reply from the stack. Returns the job that signs it, unless it went in plaintext.
+    pub(super) fn send(
+        &mut self,
+        cx: &mut Context,
+        lan: &Lan,
+        packet: &Packet,
+        frame: &[u8],
+    ) -> Result<Option<Job>> {
+        let (mac, now, server) =
+            (packet.client, unix_time(cx), cx.credentials().dhcp_server.clone());
+        if let Some(address) = packet.your_address {
+            self.leases.check_free(now, address, mac)?;
+        }
+        let client = self.clients.get_mut(&mac).and_then(|it| Some((it.recipient.clone()?, it)));
+        let Some((server, (to, client))) = server.zip(client) else {
+            let case = if lan.legacy().get(mac).is_some() {
+                Case::LegacyHost
+            } else {
+                Case::UnknownDhcpClient
+            };
+            case.apply(cx, DropReason::NoDhcpKey)?;
+            cx.out.transmit(frame.to_vec());
+            return Ok(None);
+        };
+        if packet.your_address.is_some_and(|address| !server.pool.contains(address)) {
+            return Err(DropReason::OutsidePool);
+        }
+        let mut lease = None;
+        if let Some(address) = packet.leased() {
+            let (id, lasts) = (to.key.client_id(), packet.lease_time.ok_or(DropReason::Malformed)?);
+            let not_after = (now + lasts.as_secs())
+                .min(id.not_after)
+                .min(time::unix(server.certificate.not_after()));
+            self.leases.insert(now, address, LeaseRecord { mac, key: id.key, not_after })?;
+            cx.out.save.request_urgently();
+            lease = Some((address, not_after));
+        } else if packet.message_type == MessageType::Offer {
+            client.offered = packet.your_address.or(client.offered);
+        }
+        Ok(Some(Job::Sign(UnsignedReply {
+            to,
+            clock: cx.timestamp(),
+            lease,
+            frame: frame.to_vec(),
+        })))
+    }
+}
+
+pub(super) fn send_sealed(cx: &mut Context, to: &Recipient, content: Vec<u8>) -> Result {
+    let frame = envelope::seal_from_server(content, &to.key, cx.mac(), &cx.random());
+    if frame.len() > cx.max_frame_len() {
+        return Err(DropReason::TooLarge);
+    }
+    cx.out.transmit(frame);
+    Ok(())
+}
+
+fn unix_time(cx: &Context) -> u64 {
+    time::unix(cx.validation_time().at)
 }

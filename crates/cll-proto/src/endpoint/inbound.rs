@@ -1,289 +1,227 @@
 //! From the wire to the host. The cheapest checks come first.
 
-use std::sync::Arc;
+use std::{borrow::Cow, sync::Arc};
 
 use cll_pki::Mac;
 
 use super::Endpoint;
 use crate::{
-    CloseReason, DropReason, ETHERTYPE, Now, compression,
-    identity::Identity,
-    inspect::{Claims, Discovery, Service},
-    lan::Lan,
-    wire::{
-        ADDRESSES_LEN, ETHERNET_LEN, Ethernet, Kind, Message,
-        handshake::{Handshake, Opening, Target},
-        sealed,
-        solved::Solved,
+    DropReason, ETHERTYPE, Now,
+    broadcast::Report,
+    dhcp::Accepted,
+    drops::Result,
+    handshake::{Channel, Handshakes},
+    packet::{PacketInfo, Service},
+    policy::{
+        addresses::check_frame,
+        inbound,
+        plaintext::{self, Case},
     },
+    session::{Content, Keys},
+    wire::{ETHERNET_LEN, Ethernet, Kind, Message, sealed},
 };
-
-const MAX_DELIVERIES: usize = 4096;
-
-/// How a handshake came to us.
-#[derive(Debug, Clone, Copy)]
-pub(super) enum Entry<'a> {
-    Broadcast,
-    /// Inside this message, which has a puzzle's solution.
-    Solved(Message<'a>),
-    /// It was broadcast, and a defence has now picked it.
-    Admitted,
-    Sealed,
-}
 
 impl Endpoint {
     /// Takes an Ethernet frame from the wire, and returns the plain frame for the host if it
     /// holds one. The frame is opened in place.
     #[must_use]
     pub fn handle_inbound<'a>(&mut self, now: Now, frame: &'a mut [u8]) -> Option<&'a [u8]> {
+        self.cx.set_time(now);
         let len = frame.len();
-        self.receive(now, frame).inspect_err(|&reason| self.note_drop(now, reason, len)).ok()?
+        let result =
+            self.receive(frame).inspect_err(|&why| self.flood.on_dropped(&self.cx, why, len));
+        self.cx.out.count(result)?
     }
 
-    fn note_drop(&mut self, now: Now, reason: DropReason, len: usize) {
-        use DropReason::{BadPadding, BadTag, Malformed, SpoofedMac, UnknownKeys, Unsupported};
-        self.drops.add(reason, 1);
-        // Such frames never count as handshakes, but they fill the switch as well as any.
-        let is_junk = matches!(
-            reason,
-            BadPadding | BadTag | Malformed | SpoofedMac | UnknownKeys | Unsupported
-        );
-        if is_junk && len >= self.padded_len() / 2 {
-            self.insistence.note_load(now.monotonic);
-        }
-    }
-
-    fn receive<'a>(
-        &mut self,
-        now: Now,
-        frame: &'a mut [u8],
-    ) -> Result<Option<&'a [u8]>, DropReason> {
-        let (Ethernet { destination, source, ethertype }, payload) = Ethernet::parse(frame)?;
-        if source == self.credentials.mac || !source.is_unicast() {
+    fn receive<'a>(&mut self, frame: &'a mut [u8]) -> Result<Option<&'a [u8]>> {
+        let (header @ Ethernet { destination, source, .. }, payload) = Ethernet::parse(frame)?;
+        if source == self.cx.mac() || !source.is_unicast() {
             return Err(DropReason::SpoofedMac);
         }
-        if ethertype != ETHERTYPE {
-            return Ok(self.receive_plain(now, frame)?.then_some(frame));
+        if header.ethertype != ETHERTYPE {
+            return Ok(self.receive_plaintext(header, frame)?.then_some(frame));
         }
         if cll_beacon::is_beacon_message(payload) {
-            return self.receive_beacon_message(now, payload).map(|()| None);
+            return self.flood.receive_beacon(self.cx.clocks(), payload).map(|()| None);
         }
         let message = Message::parse(payload)?;
+        let end = ETHERNET_LEN + message.bytes.len();
         let (is_for_us, is_broadcast) =
-            (destination == self.credentials.mac, destination == Mac::BROADCAST);
+            (destination == self.cx.mac(), destination == Mac::BROADCAST);
+        let Self { cx, lan, peers, revocations, .. } = self;
         match message.kind {
             Kind::Sealed if is_for_us => {
-                let (header, len) = (sealed::Header::parse(message)?, message.bytes.len());
-                return self.receive_sealed(now, source, header, &mut frame[..ETHERNET_LEN + len]);
+                return self.receive_sealed(
+                    source,
+                    sealed::Header::parse(message)?,
+                    &mut frame[..end],
+                );
             }
             Kind::Request | Kind::Reply | Kind::Solved if is_broadcast => {
-                if payload.len() < self.padded_len() {
+                if payload.len() < cx.padded_len() {
                     return Err(DropReason::ShortHandshake);
                 }
-                self.insistence
-                    .overhear(now.monotonic, &frame[6..ETHERNET_LEN + message.bytes.len()]);
-                let (handshake, entry) = match message.kind {
-                    Kind::Solved => {
-                        (Message::parse(Solved::parse(message)?.handshake)?, Entry::Solved(message))
-                    }
-                    _ => (message, Entry::Broadcast),
-                };
-                self.receive_handshake(now, source, handshake, entry)
+                self.flood.overhear(cx.now(), &frame[6..end]);
+                self.with_handshakes(|it, env| {
+                    it.receive(env, source, message, Channel::Broadcast)
+                })?;
             }
             Kind::Credential | Kind::WhoAreYou | Kind::Manifest | Kind::Part if is_broadcast => {
-                self.receive_broadcast(now, source, message)
+                let report = self.broadcasts.receive(cx, peers, source, message)?;
+                self.on_broadcast(report);
             }
-            Kind::FromClient if is_for_us || is_broadcast => {
-                self.receive_from_client(now, source, frame, message)
+            Kind::FromClient | Kind::FromServer
+                if is_for_us || is_broadcast && message.kind == Kind::FromClient =>
+            {
+                self.dhcp.receive(cx, (lan, revocations), (source, frame), message)?;
             }
-            Kind::FromServer if is_for_us => self.receive_from_server(now, frame, message),
-            Kind::Inventory if is_broadcast => self.receive_hint(now, source, message),
-            Kind::Alert => self.receive_alert(now, message),
-            Kind::Confirm
-            | Kind::Acknowledge
-            | Kind::Close
-            | Kind::Fetch
-            | Kind::Chunk
-            | Kind::Compressed => Err(DropReason::Malformed),
-            _ => Err(DropReason::NotForUs),
+            Kind::Inventory if is_broadcast => {
+                // A hint from a plaintext neighbour shows that the neighbour has come to run CLL.
+                if revocations.receive_hint(cx, message)? || lan.neighbours().has(source) {
+                    self.with_handshakes(|it, env| it.refresh(env, source));
+                }
+            }
+            Kind::Alert => self.flood.receive_alert(cx.now(), message)?,
+            Kind::Confirm | Kind::Acknowledge | Kind::Close => return Err(DropReason::Malformed),
+            Kind::Fetch | Kind::Chunk | Kind::Compressed => return Err(DropReason::Malformed),
+            _ => return Err(DropReason::NotForUs),
         }
-        .map(|()| None)
+        Ok(None)
     }
 
     fn receive_sealed<'a>(
         &mut self,
-        now: Now,
         source: Mac,
-        sealed::Header { key_id, counter }: sealed::Header,
+        header: sealed::Header,
         frame: &'a mut [u8],
-    ) -> Result<Option<&'a [u8]>, DropReason> {
-        let Some(peer) = self.peers.get_mut(&source) else { return Err(self.recover(now, source)) };
-        let Some(opener) = peer.opener(now.monotonic, key_id) else {
-            return Err(self.recover(now, source));
-        };
-        let plain = opener.open(now.monotonic, counter, frame)?;
-        let (Ethernet { ethertype, .. }, payload) = Ethernet::parse(plain)?;
-        let control = (ethertype == ETHERTYPE).then(|| Message::parse(payload));
-        let expanded = match control {
-            Some(Ok(message)) if message.kind == Kind::Compressed && opener.compresses => {
-                Some(compression::expand(&plain[..ADDRESSES_LEN], message, self.config.link_mtu))
-            }
-            _ => None,
-        };
-        let claims = match &expanded {
-            None if control.is_some() => None,
-            None => Some((plain.len(), judge(plain, &opener.identity, &self.lan))),
-            Some(Ok(plain)) => Some((plain.len(), judge(plain, &opener.identity, &self.lan))),
-            Some(Err(reason)) => return Err(*reason),
-        };
-        if let Some((len, Ok(_))) = claims {
-            peer.last_traffic_at = now.monotonic;
-            peer.rx_bytes += len as u64;
+    ) -> Result<Option<&'a [u8]>> {
+        let opened = self.peers.get_mut(source).ok_or(DropReason::UnknownKeys).and_then(|peer| {
+            peer.open(&self.cx, header, frame, |frame, sender| {
+                check_frame(frame, sender, &self.lan)
+            })
+        });
+        if matches!(opened, Err(DropReason::UnknownKeys)) {
+            self.with_handshakes(|it, env| it.recover(env, source));
         }
-        if let Some(offer) = peer.offer.take_if(|offer| offer.keys.is_confirmed()) {
-            self.establish(now, source, offer.keys);
+        let (content, confirmed) = opened?;
+        if let Some(keys) = confirmed {
+            self.on_established(keys);
         }
-        match (claims, expanded, control) {
-            (Some((_, claims)), Some(Ok(plain)), _) => {
-                self.accept(now, claims, &plain).and_then(|()| self.deliver(plain)).map(|()| None)
-            }
-            (_, _, Some(message)) => {
-                self.receive_control(now, source, key_id, message?).map(|()| None)
-            }
-            (claims, ..) => claims
-                .map_or(Ok(()), |(_, claims)| self.accept(now, claims, plain))
-                .map(|()| Some(plain)),
-        }
-    }
-
-    /// Acts on the verdict on an authentic frame.
-    fn accept(
-        &mut self,
-        now: Now,
-        verdict: Result<Claims, DropReason>,
-        plain: &[u8],
-    ) -> Result<(), DropReason> {
-        let claims = match verdict {
-            Ok(claims) => claims,
-            Err(reason) => return self.tolerate(reason),
-        };
-        if let Some(Discovery::Answer(address)) = claims.discovery {
-            self.end_attempt(Target::Address(address));
-            self.note_claim(address, Ethernet::parse(plain)?.0.source);
-        }
-        self.learn_from(now, &claims, plain).or_else(|reason| self.tolerate(reason))
-    }
-
-    /// Queues a frame that `sender` has signed for the host, if its contents pass.
-    pub(super) fn deliver_from(
-        &mut self,
-        now: Now,
-        sender: &Arc<Identity>,
-        plain: Vec<u8>,
-    ) -> Result<(), DropReason> {
-        self.accept(now, judge(&plain, sender, &self.lan), &plain)?;
-        self.deliver(plain)
-    }
-
-    pub(super) fn deliver(&mut self, plain: Vec<u8>) -> Result<(), DropReason> {
-        if self.deliveries.len() == MAX_DELIVERIES {
-            return Err(DropReason::QueueFull);
-        }
-        self.deliveries.push_back(plain);
-        Ok(())
-    }
-
-    /// Notes the networks in an accepted router advertisement.
-    pub(super) fn learn_from(
-        &mut self,
-        now: Now,
-        claims: &Claims,
-        plain: &[u8],
-    ) -> Result<(), DropReason> {
-        let mut verdict = Ok(());
-        if claims.service == Service::Advertisement {
-            Claims::read_and_learn(plain, &mut |network, lasts| match self.lan.learn(
-                now.monotonic,
-                network,
-                lasts,
-            ) {
-                Ok(true) => self.note_change(),
-                Ok(false) => {}
-                Err(reason) => verdict = Err(reason),
-            })?;
-        }
-        verdict
-    }
-
-    fn receive_control(
-        &mut self,
-        now: Now,
-        source: Mac,
-        key_id: u32,
-        message: Message<'_>,
-    ) -> Result<(), DropReason> {
-        match message.kind {
-            Kind::Request | Kind::Reply => {
-                return self.receive_handshake(now, source, message, Entry::Sealed);
-            }
-            Kind::Inventory | Kind::Fetch | Kind::Chunk => {
-                return self.receive_list_message(now, source, message);
-            }
-            Kind::Compressed => return Err(DropReason::BadCompression),
-            Kind::Confirm => _ = self.send_control(now, source, &Kind::Acknowledge.header(0)),
-            Kind::Acknowledge => {} // opening it has confirmed the keys
-            Kind::Close => {
-                // Under older keys it was overtaken by a new handshake.
-                let keys = self.peers.get(&source).and_then(|peer| peer.current.as_ref());
-                if keys.is_some_and(|keys| keys.opener.key.id == key_id) {
-                    self.end_association(source, CloseReason::ByPeer);
+        match content {
+            Content::Control(message) => self.receive_control(source, header.key_id, message?)?,
+            Content::Traffic(frame, verdict) => {
+                self.accept(source, &frame, verdict)?;
+                match frame {
+                    Cow::Borrowed(frame) => return Ok(Some(frame)),
+                    Cow::Owned(frame) => self.cx.out.deliver(frame)?,
                 }
             }
+        }
+        Ok(None)
+    }
+
+    fn receive_control(&mut self, source: Mac, key_id: u32, message: Message<'_>) -> Result {
+        match message.kind {
+            Kind::Request | Kind::Reply => {
+                self.with_handshakes(|it, env| it.receive(env, source, message, Channel::Sealed))?;
+            }
+            Kind::Inventory | Kind::Fetch | Kind::Chunk => {
+                self.revocations.receive(&mut self.cx, &self.peers, source, message)?;
+            }
+            Kind::Confirm => {
+                self.with_handshakes(|_, env| Handshakes::confirm(env, source, Kind::Acknowledge))
+            }
+            Kind::Acknowledge => {} // opening the frame has confirmed the keys
+            Kind::Close => self
+                .peers
+                .get_mut(source)
+                .into_iter()
+                .for_each(|peer| peer.on_close(&mut self.cx, key_id)),
+            Kind::Compressed => return Err(DropReason::BadCompression),
             _ => return Err(DropReason::Malformed),
         }
         Ok(())
     }
 
-    pub(super) fn receive_handshake(
-        &mut self,
-        now: Now,
-        source: Mac,
-        message: Message<'_>,
-        entry: Entry<'_>,
-    ) -> Result<(), DropReason> {
-        match Handshake::parse(message)?.0.opening {
-            Opening::Request { target, timestamp } => {
-                self.receive_request(now, source, target, timestamp, message.bytes, entry)
+    /// Returns whether the frame goes to the host as it is.
+    fn receive_plaintext(&mut self, header: Ethernet, frame: &[u8]) -> Result<bool> {
+        if plaintext::is_exempt(self.cx.config(), header.ethertype) {
+            return Ok(true);
+        }
+        let (packet, source) = (PacketInfo::read(frame), header.source);
+        let has_signed = || self.broadcasts.has_just_signed(self.cx.now(), source);
+        let known = (&mut self.lan, &self.peers);
+        let sender = inbound::admit_sender(
+            &self.cx,
+            known,
+            (header, frame),
+            packet.unwrap_or_default(),
+            has_signed,
+        )?;
+        let is_dhcp = packet.is_ok_and(|packet| packet.service == Service::Dhcp);
+        let verdict = packet.and_then(|packet| {
+            if is_dhcp {
+                let reply =
+                    self.dhcp.receive_plaintext(&mut self.cx, &mut self.lan, (source, frame))?;
+                return self.on_dhcp_reply(reply);
             }
-            Opening::Reply { initiator, .. } if initiator != self.credentials.mac => {
-                Err(DropReason::NotForUs)
+            inbound::check_packet(&self.cx, (&self.lan, &self.peers), (source, frame), packet)?;
+            self.lan.learn_prefixes(&mut self.cx, &packet, frame)?;
+            if let Some(address) = packet.advertised() {
+                self.with_handshakes(|it, env| it.on_plain_advertisement(env, address));
             }
-            Opening::Reply { request, .. } => {
-                self.receive_reply(now, source, request, message.bytes, entry)
+            Ok(())
+        });
+        // DHCP that passed has been queued for the host already.
+        inbound::conclude(&mut self.cx, sender, verdict).map(|()| !is_dhcp || verdict.is_err())
+    }
+
+    /// Acts on the verdict of the address checks, for a frame that `source` sealed or signed.
+    fn accept(&mut self, source: Mac, frame: &[u8], verdict: Result<PacketInfo>) -> Result {
+        let verdict = verdict.and_then(|packet| {
+            if let Some(address) = packet.advertised() {
+                self.with_handshakes(|it, env| it.on_advertisement(env, address));
+                self.conflicts.on_advertisement(&mut self.cx, address, source);
+            }
+            self.lan.learn_prefixes(&mut self.cx, &packet, frame)
+        });
+        verdict.or_else(|reason| Case::FailedCheck.apply(&mut self.cx, reason))
+    }
+
+    /// Starts to use new keys, beginning with the frames that waited for this peer.
+    pub(super) fn on_established(&mut self, keys: Keys) {
+        let peer = Arc::clone(keys.identity());
+        self.peers.install(&mut self.cx, keys);
+        for frame in self.with_handshakes(|it, env| it.on_established(env, &peer)) {
+            self.send_copy(peer.mac, &frame);
+        }
+        self.lan.remember(&mut self.cx, &peer);
+        self.revocations.send_inventory_to(self.cx.now(), peer.mac);
+        self.with_handshakes(|it, env| it.advance_peer(env, peer.mac));
+    }
+
+    pub(super) fn on_broadcast(&mut self, report: Report) {
+        match report {
+            Report::Nothing => {}
+            Report::ClockDiffers(mac) => self.with_handshakes(|it, env| it.refresh(env, mac)),
+            Report::Authentic(frames) => {
+                for (frame, sender) in frames {
+                    let verdict =
+                        self.accept(sender.mac, &frame, check_frame(&frame, &*sender, &self.lan));
+                    let result = verdict.and_then(|()| self.cx.out.deliver(frame));
+                    self.cx.out.count(result);
+                }
             }
         }
     }
 
-    /// The last step before public-key work. False if a defence has taken the handshake for now.
-    pub(super) fn may_verify(
-        &mut self,
-        now: Now,
-        source: Mac,
-        message: &[u8],
-        entry: Entry<'_>,
-    ) -> Result<bool, DropReason> {
-        match entry {
-            Entry::Broadcast => self.screen(now, source, message),
-            Entry::Solved(solved) => self.take_payment(now, source, solved).map(|()| false),
-            Entry::Admitted => Ok(true),
-            Entry::Sealed => {
-                let peer = self.peers.get_mut(&source).ok_or(DropReason::UnknownKeys)?;
-                peer.renewals.allows(now.monotonic).then_some(true).ok_or(DropReason::Busy)
-            }
+    pub(super) fn on_dhcp_reply(&mut self, reply: Option<Accepted>) -> Result {
+        let Some(Accepted { frame, lease }) = reply else { return Ok(()) };
+        if lease.is_some() {
+            self.cx.local_mut().lease = lease;
+            self.peers.rekey_all(&mut self.cx);
+            self.cx.out.save.request_urgently();
         }
+        self.cx.out.deliver(frame)
     }
-}
-
-fn judge(plain: &[u8], sender: &Identity, lan: &Lan) -> Result<Claims, DropReason> {
-    Claims::read(plain).and_then(|claims| claims.check(sender, lan).map(|()| claims))
 }

@@ -1,116 +1,57 @@
-//! The state machine of one host. Each file adds one side of it.
+//! The public interface. It holds the components, and passes each frame, job and timeout to one.
 
-mod association;
-mod broadcast;
-mod dhcp_client;
-mod dhcp_server;
-mod duplicates;
-mod flood;
+mod control;
 mod inbound;
-mod initiator;
-#[cfg(feature = "fuzzing")]
-mod insider;
-mod memory;
 mod outbound;
-mod plaintext;
-mod responder;
-mod revocation;
-mod timers;
-mod trust;
-mod work;
+mod status;
 
-use std::{
-    collections::{BTreeMap, HashMap, VecDeque},
-    fmt,
-    hash::{BuildHasherDefault, DefaultHasher},
-    net::IpAddr,
-    sync::Arc,
-    time::Duration,
-};
+use std::{fmt, sync::Arc, time::Duration};
 
-use cll_pki::Mac;
 use ring::rand::{SecureRandom, SystemRandom};
 
-pub use self::memory::MemoryError;
-use self::{memory::Saving, work::Work};
 use crate::{
-    Config, ConfigError, Credentials, DefenceStatus, Drops, Event, Now, PeerStatus,
-    attempt::Attempt,
-    broadcast::{Inbox, Outbox, Senders},
-    clock::Clock,
-    defence::{Admission, Echoes, Insistence},
-    dhcp,
-    identity::Own,
-    lan::Lan,
-    peer::Peer,
-    rate::RateLimit,
+    Config, ConfigError, Credentials, Event, Job, Now, Outcome,
+    broadcast::Broadcasts,
+    context::Context,
+    dhcp::Dhcp,
+    drops::Result,
+    flood::FloodDefence,
+    handshake::{Env, Handshakes},
+    job::{Done, Task},
+    policy::{AddressConflicts, Lan},
     revocation::Revocations,
-    time::Alarm,
-    wire::handshake::Target,
+    session::Peers,
+    timer::earliest,
 };
-
-const MAX_EVENTS: usize = 256;
 
 /// One host's end of a protected LAN.
 ///
-/// After each `handle_*` call, or batch of them, drain [`poll_transmit`](Self::poll_transmit),
-/// [`poll_delivery`](Self::poll_delivery), [`poll_flood`](Self::poll_flood),
-/// [`poll_job`](Self::poll_job), [`poll_event`](Self::poll_event) and
-/// [`poll_memory`](Self::poll_memory), and set a timer for
-/// [`poll_timeout`](Self::poll_timeout). Frames of an established association are sealed and
-/// opened in the caller's buffer, with no allocation.
+/// A driver has five duties:
+///
+/// 1. At the start, call [`restore`](Self::restore) with any saved state, and
+///    [`add_revocations`](Self::add_revocations) with each stored list.
+/// 2. Call [`announce`](Self::announce) then, and whenever the link comes back.
+/// 3. Pass frames to [`handle_inbound`](Self::handle_inbound) and
+///    [`handle_outbound`](Self::handle_outbound). Frames of an established association are sealed
+///    and opened in the caller's buffer, with no allocation.
+/// 4. After each call or batch of calls, drain [`poll_transmit`](Self::poll_transmit),
+///    [`poll_delivery`](Self::poll_delivery), [`poll_flood`](Self::poll_flood),
+///    [`poll_job`](Self::poll_job), [`poll_event`](Self::poll_event) and
+///    [`poll_saved_state`](Self::poll_saved_state).
+/// 5. Call [`handle_timeout`](Self::handle_timeout) at the time that
+///    [`poll_timeout`](Self::poll_timeout) gives.
 pub struct Endpoint {
-    config: Config,
-    credentials: Arc<Credentials>,
-    own: Arc<Own>,
-    /// What was verified in an earlier generation than this may rest on a CA that is gone.
-    trusted_generation: u32,
-    issuers: Vec<[u8; 8]>,
-    started_at: Duration,
-    clock: Clock,
+    cx: Context,
     lan: Lan,
-    /// Our fixed addresses, each with the host that has claimed it too.
-    rivals: BTreeMap<IpAddr, Option<Mac>>,
-    /// A fixed hash keeps simulations repeatable. Only certified MACs get in, so none can be
-    /// chosen to collide.
-    peers: HashMap<Mac, Peer, BuildHasherDefault<DefaultHasher>>,
-    attempts: BTreeMap<Target, Attempt>,
-    /// The bytes in all attempts' queues.
-    queued_bytes: usize,
-    /// With hosts that we have never met, and with the others.
-    recoveries: [RateLimit; 2],
-    look_ups: RateLimit,
-    /// Limits the requests whose timestamps are far from our clock.
-    doubtful: RateLimit,
-    last_timestamp: u64,
-    work: Work,
-    outbox: Outbox,
-    inbox: Inbox,
-    senders: Senders,
-    dhcp_client: dhcp::Client,
-    dhcp_server: dhcp::Server,
+    conflicts: AddressConflicts,
+    peers: Peers,
+    handshakes: Handshakes,
+    flood: FloodDefence,
+    broadcasts: Broadcasts,
+    dhcp: Dhcp,
     revocations: Revocations,
-    saving: Saving,
-    scratch: Vec<u8>,
-    admission: Admission,
-    insistence: Insistence,
-    echoes: Echoes,
-    /// `None` if the defence has no use for beacons.
-    beacons: Option<cll_beacon::Verifier>,
-    alerts: RateLimit,
-    /// Which of the queues of work was served last.
-    turn: u8,
-    defence: DefenceStatus,
-    attempt_alarm: Alarm,
-    peer_alarm: Alarm,
-    /// Set while an attack has been reported and its end has not.
-    attack_alarm: Alarm,
-    transmits: VecDeque<Vec<u8>>,
-    deliveries: VecDeque<Vec<u8>>,
-    events: VecDeque<Event>,
-    drops: Drops,
-    tolerated: Drops,
-    guests: VecDeque<Mac>,
+    /// The queue of jobs that was served last.
+    last_queue: u8,
 }
 
 impl Endpoint {
@@ -125,7 +66,7 @@ impl Endpoint {
         Self::with_entropy(now, config, credentials, system)
     }
 
-    /// An endpoint that takes its secrets from `fill`. Whoever can predict it can read the traffic.
+    /// An endpoint that takes its secrets from `fill`. Whoever can predict them can read the traffic.
     pub fn with_entropy(
         now: Now,
         config: Config,
@@ -133,124 +74,140 @@ impl Endpoint {
         fill: impl FnMut(&mut [u8]) + Send + 'static,
     ) -> Result<Self, ConfigError> {
         config.check(&credentials)?;
-        let (credentials, mut lan) = (Arc::new(credentials), Lan::default());
+        let mut lan = Lan::default();
         lan.configure(&config);
-        let own = Own {
-            credentials: Arc::clone(&credentials),
-            lease: None,
-            compression: config.compression,
-            generation: 0,
-        };
+        let mut cx = Context::new(now, config, credentials, Box::new(fill));
         Ok(Self {
-            admission: Admission::new(config.puzzle_copies),
-            insistence: Insistence::new(),
-            echoes: Echoes::new(),
-            beacons: config.defence.follow_beacons(&credentials.trust),
-            alerts: RateLimit::new(Duration::from_millis(10), 1),
-            turn: 0,
-            defence: DefenceStatus::default(),
-            config,
-            own: Arc::new(own),
-            trusted_generation: 0,
-            issuers: trust::issuer_ids(&credentials.trust),
-            started_at: now.monotonic,
-            clock: Clock::new(now, credentials.certificate.not_before()),
-            credentials,
             lan,
-            rivals: BTreeMap::new(),
-            peers: HashMap::default(),
-            attempts: BTreeMap::new(),
-            queued_bytes: 0,
-            recoveries: [200, 20].map(|pause| RateLimit::new(Duration::from_millis(pause), 200)),
-            look_ups: RateLimit::new(Duration::from_secs(1), 20),
-            doubtful: RateLimit::new(Duration::from_millis(10), 100),
-            last_timestamp: 0,
-            work: Work::new(Box::new(fill)),
-            outbox: Outbox::new(),
-            inbox: Inbox::new(),
-            senders: Senders::default(),
-            dhcp_client: dhcp::Client::default(),
-            dhcp_server: dhcp::Server::new(),
-            revocations: Revocations::new(),
-            saving: Saving::default(),
-            scratch: Vec::new(),
-            attempt_alarm: Alarm::default(),
-            peer_alarm: Alarm::default(),
-            attack_alarm: Alarm::default(),
-            transmits: VecDeque::new(),
-            events: VecDeque::new(),
-            deliveries: VecDeque::new(),
-            drops: Drops::new(),
-            tolerated: Drops::new(),
-            guests: VecDeque::new(),
+            conflicts: AddressConflicts::default(),
+            peers: Peers::default(),
+            handshakes: Handshakes::new(&mut cx),
+            flood: FloodDefence::new(&cx),
+            broadcasts: Broadcasts::new(),
+            dhcp: Dhcp::new(),
+            revocations: Revocations::new(&cx.credentials().trust),
+            last_queue: 0,
+            cx,
         })
+    }
+
+    /// Calls the handshake component, and lends it the components that it works through.
+    fn with_handshakes<T>(&mut self, call: impl FnOnce(&mut Handshakes, &mut Env<'_>) -> T) -> T {
+        let Self { cx, peers, flood, lan, revocations, handshakes, .. } = self;
+        call(handshakes, &mut Env { cx, peers, flood, lan, revocations })
     }
 
     /// The next frame to put on the wire.
     pub fn poll_transmit(&mut self) -> Option<Vec<u8>> {
-        self.transmits.pop_front()
+        self.cx.out.next_transmit()
     }
 
     /// The next frame for the host that [`handle_inbound`](Self::handle_inbound) could not return:
     /// a broadcast, DHCP, or a frame that was compressed.
     pub fn poll_delivery(&mut self) -> Option<Vec<u8>> {
-        self.deliveries.pop_front()
+        self.cx.out.next_delivery()
+    }
+
+    /// A frame of a counter-flooding burst. Call this whenever the link has room for a frame.
+    pub fn poll_flood(&mut self, now: Now) -> Option<Vec<u8>> {
+        self.cx.set_time(now);
+        self.flood.next_burst_frame(&self.cx)
     }
 
     /// The next event. Only the latest 256 are kept.
     pub fn poll_event(&mut self) -> Option<Event> {
-        self.events.pop_front()
+        self.cx.out.next_event()
     }
 
-    /// Every known peer, in no order.
-    pub fn peers(&self, now: Now) -> impl Iterator<Item = PeerStatus> {
-        self.peers.iter().map(move |(&mac, peer)| peer.status(now.monotonic, mac))
+    /// The next piece of public-key work. Call this only when there is room to run a job: the
+    /// endpoint's own queues are bounded, and it decides their order.
+    pub fn poll_job(&mut self, now: Now) -> Option<Job> {
+        const QUEUES: u8 = 9;
+        self.cx.set_time(now);
+        // Every queue gets its turn, so that none can starve the others.
+        let task = (0..QUEUES).find_map(|_| {
+            self.last_queue = (self.last_queue + 1) % QUEUES;
+            match self.last_queue {
+                0 => self.handshakes.next_job().map(Task::Handshake),
+                1 => self.flood.next_puzzle(&self.cx).map(Task::Flood),
+                2 => self
+                    .with_handshakes(|it, env| it.resume(env, FloodDefence::next_solved))
+                    .map(Task::Handshake),
+                3 => self
+                    .with_handshakes(|it, env| it.resume(env, FloodDefence::next_winner))
+                    .map(Task::Handshake),
+                4 => self.flood.next_beacon_check(now).map(Task::Flood),
+                5 => self.broadcasts.next_batch(&self.cx).map(Task::Broadcast),
+                6 => self.broadcasts.next_manifest(&self.cx).map(Task::Broadcast),
+                7 => self.revocations.next_job().map(Task::Revocation),
+                _ => self.dhcp.next_job().map(Task::Dhcp),
+            }
+        });
+        let task =
+            task.or_else(|| self.with_handshakes(Handshakes::next_idle_job).map(Task::Handshake))?;
+        Some(Job { task, local: Arc::clone(self.cx.local()) })
     }
 
-    /// The frames dropped so far.
-    pub fn drops(&self) -> &Drops {
-        &self.drops
+    /// Takes the result of one of this endpoint's jobs.
+    pub fn handle_outcome(&mut self, now: Now, outcome: Outcome) {
+        self.cx.set_time(now);
+        let result = self.dispatch_outcome(*outcome.0);
+        self.cx.out.count(result);
     }
 
-    /// Who this host is.
-    pub fn credentials(&self) -> &Credentials {
-        &self.credentials
-    }
-
-    /// The settings in force.
-    pub fn config(&self) -> &Config {
-        &self.config
-    }
-
-    /// The latest 16 MACs, other than the host's own, that its stack tried to send from.
-    pub fn guests(&self) -> impl Iterator<Item = Mac> {
-        self.guests.iter().copied()
-    }
-
-    fn uptime(&self, now: Now) -> Duration {
-        now.monotonic.saturating_sub(self.started_at)
-    }
-
-    fn report(&mut self, event: Event) {
-        if self.events.len() == MAX_EVENTS {
-            // The driver stores the lists when it sees one of these.
-            let expendable =
-                self.events.iter().position(|old| !matches!(old, Event::Revoked { .. }));
-            self.events.remove(expendable.unwrap_or(0));
+    fn dispatch_outcome(&mut self, done: Done) -> Result {
+        let Self { cx, lan, peers, revocations, .. } = self;
+        match done {
+            Done::Handshake(outcome) => {
+                let keys = self.with_handshakes(|it, env| it.on_outcome(env, outcome))?;
+                keys.into_iter().for_each(|keys| self.on_established(keys));
+            }
+            Done::Flood(outcome) => self.flood.on_outcome(cx, outcome)?,
+            Done::Broadcast(outcome) => {
+                let report = self.broadcasts.on_outcome(cx, (lan, peers, revocations), outcome);
+                self.on_broadcast(report);
+            }
+            Done::Dhcp(outcome) => {
+                let reply = self.dhcp.on_outcome(cx, (lan, revocations), outcome)?;
+                self.on_dhcp_reply(reply)?;
+            }
+            Done::Revocation(outcome) => {
+                let list = revocations.on_outcome(cx, peers, outcome)?;
+                self.on_revoked(&list);
+            }
         }
-        self.events.push_back(event);
+        Ok(())
     }
-}
 
-#[cfg(test)]
-impl Endpoint {
-    pub(crate) fn keys_with(&mut self, mac: Mac) -> &mut crate::keys::Keys {
-        self.peers.get_mut(&mac).unwrap().current.as_mut().unwrap()
+    /// The monotonic time at which [`handle_timeout`](Self::handle_timeout) is next needed.
+    pub fn poll_timeout(&self) -> Option<Duration> {
+        earliest([
+            self.flood.deadline(),
+            self.broadcasts.deadline(),
+            self.revocations.deadline(),
+            self.cx.out.save.deadline(),
+            self.peers.deadline(),
+            self.handshakes.deadline(),
+        ])
+    }
+
+    /// Retransmits, rekeys and expires whatever is due. Calling this early costs next to nothing.
+    pub fn handle_timeout(&mut self, now: Now) {
+        self.cx.set_time(now);
+        self.flood.on_timeout(&mut self.cx);
+        self.broadcasts.on_timeout(&mut self.cx);
+        self.revocations.on_timeout(&mut self.cx, &self.peers);
+        self.cx.out.save.on_timeout(now.monotonic);
+        self.lan.expire(now.monotonic);
+        for mac in self.peers.on_timeout(&self.cx) {
+            self.with_handshakes(|it, env| it.advance_peer(env, mac));
+        }
+        self.with_handshakes(Handshakes::on_timeout);
     }
 }
 
 impl fmt::Debug for Endpoint {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Endpoint").field("mac", &self.credentials.mac).finish_non_exhaustive()
+        f.debug_struct("Endpoint").field("mac", &self.cx.mac()).finish_non_exhaustive()
     }
 }

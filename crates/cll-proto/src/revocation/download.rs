@@ -1,4 +1,4 @@
-//! One list, coming from one peer in chunks.
+//! One revocation list, on its way from one peer in chunks.
 
 use std::time::Duration;
 
@@ -6,50 +6,72 @@ use cll_pki::Mac;
 
 use crate::{
     DropReason,
-    wire::lists::{Chunk, Edition, Fetch},
+    drops::Result,
+    job_slot::{JobGuard, JobSlot},
+    wire::revocation::{Chunk, Fetch, ListVersion},
 };
 
+/// After this, the same list is also fetched from another peer, in case the first only stalls.
+const HEAD_START: Duration = Duration::from_millis(500);
 const RETRY: Duration = Duration::from_millis(50);
 const MAX_SILENCE: Duration = Duration::from_secs(1);
 const MAX_TIME: Duration = Duration::from_secs(30);
 
 #[derive(Debug)]
 pub(crate) struct Download {
-    pub(crate) from: Mac,
-    pub(crate) edition: Edition,
-    pub(crate) started_at: Duration,
+    from: Mac,
+    version: ListVersion,
+    started_at: Duration,
     chunk_len: u16,
     /// Grows as chunks come, so that a peer must send what it makes us hold.
     bytes: Vec<u8>,
     have: Vec<bool>,
-    /// The chunks of the last fetch that have not come.
+    /// The first chunk of the last Fetch, and a bit for each of its chunks that has not come.
     awaited: (usize, u64),
     heard_at: Duration,
-    pub(crate) retry_at: Duration,
-    pub(crate) is_handed_over: bool,
+    retry_at: Duration,
+    /// Set once the whole list has gone to a job.
+    verifying: Option<JobSlot>,
 }
 
 impl Download {
-    pub(crate) fn new(now: Duration, from: Mac, edition: Edition, chunk_len: u16) -> Self {
+    pub(crate) fn new(now: Duration, from: Mac, version: ListVersion, chunk_len: u16) -> Self {
         Self {
             from,
-            edition,
+            version,
             started_at: now,
             chunk_len,
             bytes: Vec::new(),
-            have: vec![false; edition.len.div_ceil(chunk_len.into()) as usize],
+            have: vec![false; version.len.div_ceil(chunk_len.into()) as usize],
             awaited: (0, 0),
             heard_at: now,
             retry_at: now,
-            is_handed_over: false,
+            verifying: None,
         }
     }
 
-    pub(crate) fn has_failed(&self, now: Duration) -> bool {
-        !self.is_complete() && now >= (self.heard_at + MAX_SILENCE).min(self.started_at + MAX_TIME)
+    pub(crate) fn source(&self) -> (Mac, ListVersion) {
+        (self.from, self.version)
     }
 
-    pub(crate) fn is_complete(&self) -> bool {
+    /// Whether this download keeps us from fetching `version` from `peer`.
+    pub(crate) fn blocks(&self, now: Duration, peer: Mac, version: ListVersion) -> bool {
+        self.from == peer || self.version == version && now < self.started_at + HEAD_START
+    }
+
+    pub(crate) fn deadline(&self) -> Duration {
+        self.retry_at
+    }
+
+    pub(crate) fn has_failed(&self, now: Duration) -> bool {
+        let timeout = (self.heard_at + MAX_SILENCE).min(self.started_at + MAX_TIME);
+        match &self.verifying {
+            Some(job) => !job.is_busy(),
+            None => !self.is_complete() && now >= timeout,
+        }
+    }
+
+    fn is_complete(&self) -> bool {
         self.have.iter().all(|&have| have)
     }
 
@@ -60,19 +82,19 @@ impl Download {
         let wanted = window.map(|(offset, have)| u64::from(!have) << offset).sum();
         (self.awaited, self.retry_at) = ((first, wanted), now + RETRY);
         Some(Fetch {
-            edition: self.edition,
+            version: self.version,
             chunk_len: self.chunk_len,
             first: first as u32,
             wanted,
         })
     }
 
-    pub(crate) fn add(&mut self, now: Duration, chunk: Chunk<'_>) -> Result<(), DropReason> {
+    pub(crate) fn add(&mut self, now: Duration, chunk: Chunk<'_>) -> Result {
         let (index, (first, wanted)) = (chunk.index as usize, &mut self.awaited);
         let bit = index.checked_sub(*first).filter(|&offset| offset < 64).map(|offset| 1 << offset);
         let bit = bit.filter(|bit| *wanted & bit != 0).ok_or(DropReason::Replay)?;
         let start = index * usize::from(self.chunk_len);
-        let end = (start + usize::from(self.chunk_len)).min(self.edition.len as usize);
+        let end = (start + usize::from(self.chunk_len)).min(self.version.len as usize);
         if chunk.bytes.len() != end - start {
             return Err(DropReason::Malformed);
         }
@@ -86,10 +108,11 @@ impl Download {
         Ok(())
     }
 
-    /// The whole list, once.
-    pub(crate) fn take_bytes(&mut self) -> Option<Vec<u8>> {
-        let is_ready = !self.is_handed_over && self.awaited.1 == 0 && self.is_complete();
-        self.is_handed_over |= is_ready;
-        is_ready.then(|| std::mem::take(&mut self.bytes))
+    /// Gives the whole list to a job, once.
+    pub(crate) fn take_bytes(&mut self) -> Option<(Vec<u8>, JobGuard)> {
+        let is_ready = self.verifying.is_none() && self.awaited.1 == 0 && self.is_complete();
+        is_ready.then(|| {
+            (std::mem::take(&mut self.bytes), self.verifying.insert(JobSlot::default()).occupy())
+        })
     }
 }

@@ -1,106 +1,257 @@
-//! The revocation lists that we hold, and those on their way to us and from us.
+//! Revocation lists: holding them, fetching later ones from peers, and passing them on.
 
 mod download;
+mod hints;
+mod store;
 
 use std::{collections::BTreeMap, time::Duration};
 
-use cll_pki::{Mac, RevocationList, VerifyError};
+use cll_pki::{Mac, RevocationList, TrustBundle};
 
-pub(crate) use self::download::Download;
+pub use self::store::ListError;
+use self::{download::Download, hints::Hints, store::Store};
 use crate::{
-    rate::RateLimit,
-    time::{Alarm, Retry},
-    wire::lists::{Edition, Inventory, MAX_LISTS},
+    DropReason, Event, OVERHEAD,
+    context::Context,
+    drops::Result,
+    identity::Fingerprint,
+    job_slot::JobGuard,
+    session::Peers,
+    timer::{RateLimit, Retry, Timer, earliest},
+    wire::{
+        Kind, Message,
+        revocation::{CHUNK_OVERHEAD, Chunk, Fetch, Inventory, ListVersion},
+    },
 };
 
-/// Why a revocation list was not taken.
-#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
-#[non_exhaustive]
-#[allow(missing_docs)] // each message is its variant's documentation
-pub enum ListError {
-    #[error("{0}")]
-    Untrusted(VerifyError),
-    #[error("it is list number {number}, but this host has number {held}; use the CA's latest")]
-    #[non_exhaustive]
-    Outdated { number: u64, held: u64 },
-    #[error(
-        "it does not follow from list number {held}, which this host has; copy revoked.crl from \
-         this host's state folder to the CA, and revoke again"
-    )]
-    #[non_exhaustive]
-    Forked { held: u64 },
+const MAX_DOWNLOADS: usize = 4;
+/// A peer that fails to deliver a list is not asked again for this long.
+const PENALTY: Duration = Duration::from_secs(5);
+const MAX_INVENTORIES: u8 = 12;
+/// Inventories and chunks wait while this many frames wait for the wire.
+const MAX_BACKLOG: usize = 512;
+const TICK: Duration = Duration::from_millis(20);
+
+/// A downloaded list, before and after it is verified.
+pub(crate) struct Job(pub(crate) Mac, pub(crate) Vec<u8>, pub(crate) JobGuard);
+pub(crate) struct Outcome(Mac, pub(crate) Option<RevocationList>, JobGuard);
+
+impl Job {
+    pub(crate) fn run(self, trust: &TrustBundle) -> Outcome {
+        let list = RevocationList::from_der(&self.1).ok();
+        Outcome(self.0, list.filter(|list| trust.verify_list(list).is_ok()), self.2)
+    }
 }
 
-#[derive(Debug)]
 pub(crate) struct Revocations {
-    pub(crate) lists: Vec<RevocationList>,
-    pub(crate) downloads: Vec<Download>,
-    /// The peers that have not said that they have all of our lists.
-    pub(crate) untold: BTreeMap<Mac, Retry>,
-    /// When we will say on the LAN which lists we have, unless another does first.
-    pub(crate) hint: Alarm,
-    /// When we will say so whatever others say.
-    pub(crate) reminder: Alarm,
-    pub(crate) hints: RateLimit,
-    pub(crate) alarm: Alarm,
+    store: Store,
+    hints: Hints,
+    downloads: Vec<Download>,
+    /// The peers that have not confirmed that they have all of our lists.
+    unconfirmed: BTreeMap<Mac, Retry>,
+    /// The peers that have lately fetched from us, and how much more each may fetch.
+    fetchers: BTreeMap<Mac, RateLimit>,
+    /// The peers that have lately failed to deliver, and when each may be asked again.
+    penalties: BTreeMap<Mac, Duration>,
+    timer: Timer,
 }
 
 impl Revocations {
-    pub(crate) fn new() -> Self {
-        Self {
-            lists: Vec::new(),
-            downloads: Vec::new(),
-            untold: BTreeMap::new(),
-            hint: Alarm::default(),
-            reminder: Alarm::default(),
-            hints: RateLimit::new(Duration::from_secs(1), 4),
-            alarm: Alarm::default(),
-        }
+    pub(crate) fn new(trust: &TrustBundle) -> Self {
+        let (mut store, downloads, unconfirmed, fetchers, penalties, timer): (
+            Store,
+            _,
+            _,
+            _,
+            _,
+            _,
+        ) = Default::default();
+        store.set_issuers(trust);
+        Self { store, hints: Hints::new(), downloads, unconfirmed, fetchers, penalties, timer }
     }
 
-    pub(crate) fn bans(&self, key: &[u8; 32]) -> bool {
-        self.lists.iter().any(|list| list.bans(key))
+    pub(crate) fn store(&self) -> &Store {
+        &self.store
     }
 
-    pub(crate) fn inventory(&self, wants_answer: bool) -> Inventory {
-        Inventory { wants_answer, editions: self.lists.iter().map(Edition::of).collect() }
+    pub(crate) fn is_revoked(&self, key: &Fingerprint) -> bool {
+        self.store.lists().iter().any(|list| list.revokes(key))
     }
 
-    pub(crate) fn are_all_in(&self, inventory: &Inventory) -> bool {
-        self.lists.iter().all(|list| inventory.covers(Edition::of(list)))
+    /// Returns `trust` without its revoked intermediates. From now on only those CAs' lists count.
+    pub(crate) fn narrow(&mut self, trust: &TrustBundle) -> TrustBundle {
+        self.store.set_issuers(trust);
+        let trust = trust.without_revoked(self.store.lists());
+        self.store.set_issuers(&trust);
+        trust
     }
 
-    /// Catches a list that a CA made from an old backup, which would lift bans or never spread.
-    pub(crate) fn check_descent(&self, list: &RevocationList) -> Result<(), ListError> {
-        let is_new = self.is_new(list)?;
-        let Some(held) = self.lists.iter().find(|held| held.issuer_id() == list.issuer_id()) else {
-            return Ok(());
-        };
-        let follows =
-            held.keys().iter().all(|key| list.bans(key)) && (is_new || held.len() == list.len());
-        follows.then_some(()).ok_or(ListError::Forked { held: held.number() })
-    }
-
-    fn is_new(&self, list: &RevocationList) -> Result<bool, ListError> {
-        let (number, held) =
-            (list.number(), self.lists.iter().find(|held| held.issuer_id() == list.issuer_id()));
-        match held.map(RevocationList::number) {
-            Some(held) if held > number => Err(ListError::Outdated { number, held }),
-            held => Ok(held != Some(number)),
-        }
-    }
-
-    /// Takes a verified list, and returns whether it is new.
-    pub(crate) fn insert(&mut self, list: RevocationList) -> Result<bool, ListError> {
-        if !self.is_new(&list)? {
+    /// Takes a verified list and begins to pass it on. Returns whether the list is new.
+    pub(crate) fn insert(
+        &mut self,
+        cx: &mut Context,
+        peers: &Peers,
+        list: &RevocationList,
+    ) -> Result<bool, ListError> {
+        if !self.store.insert(list)? {
             return Ok(false);
         }
-        let (issuer, number) = (list.issuer_id(), list.number());
-        self.lists.retain(|held| held.issuer_id() != issuer);
-        self.lists.insert(0, list);
-        self.lists.truncate(MAX_LISTS);
-        let is_obsolete = |edition: Edition| edition.issuer == issuer && edition.number <= number;
-        self.downloads.retain(|download| !is_obsolete(download.edition));
+        let bans_us = list.revokes(&cx.credentials().certificate.public_key().fingerprint());
+        cx.out.report(Event::Revoked { number: list.number(), keys: list.len(), bans_us });
+        let held = self.store.inventory(false);
+        self.downloads.retain(|download| !held.covers(download.source().1));
+        peers.macs().for_each(|mac| self.send_inventory_to(cx.now(), mac));
+        self.hints.on_new_list(cx);
         Ok(true)
+    }
+
+    /// Tells a peer which lists we have, until the peer confirms that it has them all.
+    pub(crate) fn send_inventory_to(&mut self, now: Duration, mac: Mac) {
+        if !self.store.lists().is_empty() {
+            self.unconfirmed.insert(mac, Retry::starting(now));
+            self.timer.no_later_than(now);
+        }
+    }
+
+    pub(crate) fn announce(&mut self, cx: &mut Context) {
+        self.hints.send(cx, &self.store);
+    }
+
+    /// Returns whether the hint shows a list that we lack. Anyone can forge a hint, so the most
+    /// that the caller may do about it is a handshake.
+    pub(crate) fn receive_hint(&mut self, cx: &mut Context, hint: Message<'_>) -> Result<bool> {
+        let inventory = Inventory::parse(hint)?;
+        match self.store.are_all_in(&inventory) {
+            true => self.hints.suppress(),
+            false => self.hints.plan(cx),
+        }
+        Ok(self.store.wanted(&inventory).is_some())
+    }
+
+    /// Takes a sealed Inventory, Fetch or Chunk.
+    pub(crate) fn receive(
+        &mut self,
+        cx: &mut Context,
+        peers: &Peers,
+        source: Mac,
+        message: Message<'_>,
+    ) -> Result {
+        match message.kind {
+            Kind::Inventory => {
+                self.receive_inventory(cx, peers, source, &Inventory::parse(message)?)
+            }
+            Kind::Fetch => self.send_chunks(cx, peers, source, Fetch::parse(message)?)?,
+            _ => {
+                let chunk = Chunk::parse(message)?;
+                let download =
+                    self.downloads.iter_mut().find(|it| it.source() == (source, chunk.version));
+                let download = download.ok_or(DropReason::UnexpectedReply)?;
+                download.add(cx.now(), chunk)?;
+                self.timer.no_later_than(download.deadline());
+            }
+        }
+        Ok(())
+    }
+
+    fn receive_inventory(
+        &mut self,
+        cx: &mut Context,
+        peers: &Peers,
+        source: Mac,
+        theirs: &Inventory,
+    ) {
+        if self.store.are_all_in(theirs) {
+            self.unconfirmed.remove(&source);
+        }
+        if theirs.wants_answer {
+            peers.send_control(cx, source, &self.store.inventory(false).emit());
+        }
+        let now = cx.now();
+        if let Some(version) = self.store.wanted(theirs)
+            && self.downloads.len() < MAX_DOWNLOADS
+            && !self.downloads.iter().any(|other| other.blocks(now, source, version))
+            && self.penalties.get(&source).is_none_or(|&until| now >= until)
+        {
+            let chunk_len = (cx.padded_len() - OVERHEAD - CHUNK_OVERHEAD) as u16;
+            self.downloads.push(Download::new(now, source, version, chunk_len));
+            self.timer.no_later_than(now);
+        }
+    }
+
+    fn send_chunks(&mut self, cx: &mut Context, peers: &Peers, mac: Mac, fetch: Fetch) -> Result {
+        let (Fetch { version, chunk_len, first, wanted }, now) = (fetch, cx.now());
+        let list = self.store.lists().iter().find(|list| ListVersion::of(list) == version);
+        let list = list.ok_or(DropReason::BadRevocationList)?;
+        let room = usize::from(cx.config().link_mtu) - OVERHEAD - CHUNK_OVERHEAD;
+        if !(1..=room).contains(&chunk_len.into()) {
+            return Err(DropReason::TooLarge);
+        }
+        self.fetchers.retain(|_, limit| !limit.is_full(now));
+        let limit =
+            self.fetchers.entry(mac).or_insert(RateLimit::new(Duration::from_millis(100), 128));
+        if cx.out.backlog() >= MAX_BACKLOG || !limit.allows(now) {
+            return Err(DropReason::Busy);
+        }
+        let chunks = list.der().chunks(chunk_len.into()).enumerate().skip(first as usize);
+        for (_, (index, bytes)) in (0..64).zip(chunks).filter(|(bit, _)| wanted >> bit & 1 == 1) {
+            peers.send_control(cx, mac, &Chunk { version, index: index as u32, bytes }.emit());
+        }
+        Ok(())
+    }
+
+    fn penalise(&mut self, now: Duration, mac: Mac) {
+        self.penalties.retain(|_, until| now < *until);
+        self.penalties.insert(mac, now + PENALTY);
+    }
+
+    pub(crate) fn next_job(&mut self) -> Option<Job> {
+        self.downloads.iter_mut().find_map(|download| {
+            download.take_bytes().map(|(der, guard)| Job(download.source().0, der, guard))
+        })
+    }
+
+    /// Returns the downloaded list, which is now in force.
+    pub(crate) fn on_outcome(
+        &mut self,
+        cx: &mut Context,
+        peers: &Peers,
+        outcome: Outcome,
+    ) -> Result<RevocationList> {
+        let Outcome(from, list, guard) = outcome;
+        drop(guard);
+        self.downloads.retain(|done| done.source().0 != from || !done.has_failed(cx.now()));
+        list.filter(|list| {
+            self.store.trusts(&list.issuer_id()) && self.insert(cx, peers, list) == Ok(true)
+        })
+        .ok_or(DropReason::BadRevocationList)
+        .inspect_err(|_| self.penalise(cx.now(), from))
+    }
+
+    pub(crate) fn deadline(&self) -> Option<Duration> {
+        earliest([self.timer.deadline(), self.hints.deadline()])
+    }
+
+    pub(crate) fn on_timeout(&mut self, cx: &mut Context, peers: &Peers) {
+        let now = cx.now();
+        self.hints.on_timeout(cx, &self.store);
+        if !self.timer.take_due(now) {
+            return;
+        }
+        for failed in self.downloads.extract_if(.., |it| it.has_failed(now)).collect::<Vec<_>>() {
+            self.penalise(now, failed.source().0);
+        }
+        for download in &mut self.downloads {
+            if let Some(fetch) = download.next_fetch(now) {
+                peers.send_control(cx, download.source().0, &fetch.emit());
+            }
+        }
+        let inventory = self.store.inventory(true).emit();
+        self.unconfirmed.retain(|&mac, retry| {
+            let is_due = cx.out.backlog() < MAX_BACKLOG && retry.take_due(now);
+            !is_due || peers.send_control(cx, mac, &inventory) && retry.sent < MAX_INVENTORIES
+        });
+        if !self.unconfirmed.is_empty() || !self.downloads.is_empty() {
+            self.timer.no_later_than(now + TICK);
+        }
     }
 }

@@ -3,19 +3,21 @@
 use super::*;
 use crate::{
     DropReason, ETHERTYPE,
+    handshake::exchange,
     wire::{
         ETHERNET_LEN, Ethernet, Message,
-        handshake::{Handshake, Opening},
+        handshake::{Handshake, Header, Received},
     },
 };
 
 fn parse(frame: &[u8]) -> Handshake<'_> {
-    Message::parse(&frame[ETHERNET_LEN..]).and_then(Handshake::parse).unwrap().0
+    let message = Message::parse(&frame[ETHERNET_LEN..]).unwrap();
+    Box::leak(Received::parse(mac(1), message).unwrap().into()).fields().0
 }
 
 fn signed(handshake: Handshake<'_>, source: Mac, signer: &Credentials) -> Vec<u8> {
     let header = Ethernet { destination: Mac::BROADCAST, source, ethertype: ETHERTYPE };
-    let mut frame = header.frame(&handshake.sign(source, &signer.key).unwrap());
+    let mut frame = header.frame(&exchange::sign(&handshake, source, &signer.key).unwrap());
     frame.resize(1514, 0);
     frame
 }
@@ -52,21 +54,21 @@ fn anothers_certificate_is_no_use_without_its_key() {
 
 #[test]
 fn a_key_share_of_small_order_is_refused() {
-    let verdict = verdict_on_request(3, |request| request.terms.key_share = [0; 32]);
+    let verdict = verdict_on_request(3, |request| request.parameters.key_share = [0; 32]);
     assert_eq!(verdict, Some(DropReason::BadKeyShare));
 }
 
 #[test]
 fn no_peer_can_talk_us_below_our_minimum() {
     let auth_only = crate::cipher::CipherOffer { preferred: 0, accepted: 1 };
-    let verdict = verdict_on_request(3, |request| request.terms.ciphers = auth_only);
+    let verdict = verdict_on_request(3, |request| request.parameters.ciphers = auth_only);
     assert_eq!(verdict, Some(DropReason::NoCommonCipher));
 }
 
 #[test]
 fn what_a_later_version_adds_is_passed_over_unless_it_is_critical() {
     let novel = crate::cipher::CipherOffer { preferred: 7, accepted: 0xff };
-    assert_eq!(verdict_on_request(3, |request| request.terms.ciphers = novel), None);
+    assert_eq!(verdict_on_request(3, |request| request.parameters.ciphers = novel), None);
     for (extensions, expected) in [
         (&[0x00, 9, 0, 1, 7][..], None),
         (&[0x80, 9, 0, 1, 7], Some(DropReason::Unsupported)),
@@ -82,8 +84,8 @@ fn only_the_holder_of_the_address_can_answer() {
         let (mut asker, signer) = (endpoint(1, Config::default()), credentials(answerer));
         let frames = send(&mut asker, &arp_request());
         let request = parse(&frames[0]);
-        let opening = Opening::Reply { initiator: mac(1), request: request.hash(mac(1)) };
-        let reply = Handshake { opening, certificate: signer.certificate.der(), ..request };
+        let header = Header::Reply { initiator: mac(1), request: exchange::hash(&request, mac(1)) };
+        let reply = Handshake { header, certificate: signer.certificate.der(), ..request };
         assert_eq!(verdict(&mut asker, &signed(reply, mac(answerer), &signer)), expected);
     }
 }
@@ -104,10 +106,10 @@ fn a_key_seals_a_bounded_number_of_frames() {
     let (mut alice, mut bob) = (endpoint(1, Config::default()), endpoint(2, Config::default()));
     let reply = deliver(&mut bob, &send(&mut alice, &arp_request())[0]).remove(0);
     deliver(&mut alice, &reply);
-    let keys = alice.keys_with(mac(2));
+    let session = alice.session(mac(2)).unwrap();
     let can_seal = |sent| {
-        keys.sealer.sent = sent;
-        keys.can_seal(Duration::ZERO)
+        session.set_frames_sent(sent);
+        session.can_seal(Duration::ZERO)
     };
     assert_eq!([(1 << 28) - 1, 1 << 28].map(can_seal), [true, false]);
 }

@@ -3,11 +3,11 @@
 use super::*;
 use crate::{
     ETHERTYPE, PeerState,
+    cipher::sha256,
     wire::{
         Ethernet, Kind, Message,
         extensions::Extensions,
-        lists::{Edition, Fetch, Inventory},
-        sha256,
+        revocation::{Fetch, Inventory, ListVersion},
     },
 };
 
@@ -27,7 +27,7 @@ fn after_sealed(kind: Kind, body: &[u8], prepare: impl FnOnce(&mut Endpoint)) ->
     deliver(&mut alice, &reply).iter().for_each(|frame| _ = deliver(&mut bob, frame));
     let plain = to_bob(mac(2), kind, body);
     let mut frame = [&[0; HEADROOM], &plain[..], &[0; OVERHEAD - HEADROOM]].concat();
-    alice.keys_with(mac(2)).sealer.seal(&mut frame);
+    alice.session(mac(2)).unwrap().seal(&mut frame).unwrap();
     let answers = deliver(&mut bob, &frame).len();
     assert!(bob.drops().iter().all(|(_, count)| count == 0), "{kind:?}");
     (bob, answers)
@@ -50,7 +50,7 @@ fn bytes_after_a_fetch() {
     let key = PrivateKey::from_ed25519_seed(&[0xca; 32]).unwrap();
     let ca = Authority::create("lab", key, now().wall, Duration::from_secs(86_400)).unwrap();
     let list = ca.revoke_with_keys(None, &[], &[[7; 32]], now().wall).unwrap();
-    let fetch = Fetch { edition: Edition::of(&list), chunk_len: 10, first: 0, wanted: 0b111 };
+    let fetch = Fetch { version: ListVersion::of(&list), chunk_len: 10, first: 0, wanted: 0b111 };
     let give = |bob: &mut Endpoint| _ = bob.add_revocations(now(), list).unwrap();
     assert_eq!(after_sealed(Kind::Fetch, &fetch.emit()[4..], give).1, 3);
 }
@@ -86,12 +86,12 @@ fn bytes_after_an_extensions_value_and_all_but_the_last_of_a_type() {
 }
 
 #[test]
-fn bytes_after_the_last_list_of_a_memory() {
-    let memory = after_sealed(Kind::Acknowledge, &[], |_| {}).0.memory(now());
-    let mut longer = [&memory[..memory.len() - 32], MORE].concat();
+fn bytes_after_the_last_list_of_a_saved_state() {
+    let state = after_sealed(Kind::Acknowledge, &[], |_| {}).0.saved_state(now());
+    let mut longer = [&state[..state.len() - 32], MORE].concat();
     longer.extend(sha256(&longer));
     let mut restarted = endpoint(2, Config::default());
-    assert_ne!(restarted.memory(now()), memory);
+    assert_ne!(restarted.saved_state(now()), state);
     restarted.restore(now(), &longer).unwrap();
-    assert_eq!(restarted.memory(now()), memory);
+    assert_eq!(restarted.saved_state(now()), state);
 }

@@ -5,13 +5,15 @@ use cll_pki::dhcp::{ClientId, MasterKey};
 use super::*;
 use crate::{
     DropReason,
-    clock::Reading,
-    identity::Leased,
-    job::{CheckReply, Done},
+    dhcp::{
+        self,
+        envelope::{self, Envelope},
+    },
+    identity::{PeerLease, ValidationTime},
     time,
     wire::{
         ETHERNET_LEN, Message,
-        dhcp::{Envelope, FromClient, FromServer},
+        dhcp::{FromClient, FromServer},
         lease::Lease,
     },
 };
@@ -46,9 +48,11 @@ fn verdict_with(
     let lease =
         Lease { extensions: shown, signature: &key(7).sign(&signed).unwrap(), ..lease }.emit();
 
-    let (shower, time) =
-        (key(1).public_key().fingerprint(), Reading { at: now().wall, is_raised: false });
-    let verdict = Leased::verify(&lease, (mac(1), &shower), &credentials(2).trust, time);
+    let (shower, time) = (
+        key(1).public_key().fingerprint(),
+        ValidationTime { at: now().wall, is_lower_bound: false },
+    );
+    let verdict = PeerLease::verify(&lease, (mac(1), &shower), &credentials(2).trust, time);
     verdict.err().map(|refusal| refusal.reason)
 }
 
@@ -88,9 +92,8 @@ fn a_reply_counts_only_if_the_lease_key_signed_it_for_this_client() {
     let is_taken = |sent: FromServer<'_>, signer, client| {
         let signature = key(signer).sign(&genuine.signed_bytes(mac(client))).unwrap();
         let opened = FromServer { signature: &signature, ..sent }.emit();
-        let time = Reading { at: now().wall, is_raised: false };
-        let job = job(Task::CheckReply(CheckReply { opened, time }));
-        matches!(*job.run().0, Done::CheckedReply(_))
+        let time = ValidationTime { at: now().wall, is_lower_bound: false };
+        dhcp::Job::Verify(opened, time).run(&LocalIdentity::new(credentials(1), false)).is_ok()
     };
     assert!(is_taken(genuine, 7, 1));
     assert!(!is_taken(genuine, 8, 1) && !is_taken(genuine, 7, 2));
@@ -118,7 +121,8 @@ fn a_dhcp_messages_extensions_are_passed_over_unless_critical() {
         (CRITICAL, Err(DropReason::Unsupported)),
         (CUT_SHORT, Err(DropReason::Malformed)),
     ] {
-        let frame = FromClient { timestamp: 1, extensions, content }.seal(&key, mac(2), &[1; 16]);
+        let request = FromClient { timestamp: 1, extensions, content }.emit();
+        let frame = envelope::seal_from_client(request, &key, mac(2), &[1; 16]);
         let message = Message::parse(&frame[ETHERNET_LEN..]).unwrap();
         let opened = Envelope::of_client(&frame, mac(1), message).unwrap().2.open(&key).unwrap();
         assert_eq!(FromClient::parse(&opened).map(|request| request.content), expected);

@@ -3,7 +3,7 @@
 use cll_pki::RevocationList;
 
 use super::*;
-use crate::job::Done;
+use crate::{job_slot::JobSlot, revocation};
 
 #[test]
 fn a_list_from_a_peer_counts_only_with_the_cas_signature() {
@@ -16,8 +16,8 @@ fn a_list_from_a_peer_counts_only_with_the_cas_signature() {
     RevocationList::from_der(&forged).unwrap();
 
     let verdicts = [genuine, forged].map(|der| {
-        let job = job(Task::CheckList { from: mac(2), der });
-        matches!(*job.run().0, Done::CheckedList { list: Some(_), .. })
+        let job = revocation::Job(mac(2), der, JobSlot::default().occupy());
+        job.run(&credentials(1).trust).1.is_some()
     });
     assert_eq!(verdicts, [true, false]);
 }

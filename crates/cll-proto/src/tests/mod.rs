@@ -2,11 +2,13 @@
 
 mod forgeries;
 mod growth;
+mod jobs;
 mod leases;
 mod lists;
 mod packets;
 #[cfg(target_os = "linux")]
 mod secrets;
+mod sessions;
 mod vectors;
 
 use std::time::{Duration, UNIX_EPOCH};
@@ -14,9 +16,7 @@ use std::time::{Duration, UNIX_EPOCH};
 use cll_pki::{Authority, Mac, PrivateKey, Template, TrustBundle};
 use proptest::test_runner::RngSeed;
 
-use crate::{
-    Config, Credentials, Endpoint, HEADROOM, Job, Now, OVERHEAD, identity::Own, job::Task,
-};
+use crate::{Config, Credentials, Endpoint, HEADROOM, Now, OVERHEAD, identity::LocalIdentity};
 
 pub(crate) fn seeded(cases: u32) -> proptest::test_runner::Config {
     proptest::test_runner::Config {
@@ -51,13 +51,6 @@ fn endpoint(n: u8, config: Config) -> Endpoint {
     Endpoint::with_entropy(now(), config, credentials(n), move |out| out.fill(0x11 * n)).unwrap()
 }
 
-/// A job of host 1's.
-fn job(task: Task) -> Job {
-    let own =
-        Own { credentials: credentials(1).into(), lease: None, compression: false, generation: 0 };
-    Job { own: own.into(), task }
-}
-
 /// Runs the endpoint's jobs, and returns what it then sends.
 fn drain(endpoint: &mut Endpoint) -> Vec<Vec<u8>> {
     while let Some(job) = endpoint.poll_job(now()) {
@@ -70,6 +63,16 @@ fn send(endpoint: &mut Endpoint, plain: &[u8]) -> Vec<Vec<u8>> {
     let mut buffer = [&[0; HEADROOM], plain, &[0; OVERHEAD - HEADROOM]].concat();
     let sealed = endpoint.handle_outbound(now(), &mut buffer, plain.len());
     sealed.map(|_| buffer).into_iter().chain(drain(endpoint)).collect()
+}
+
+/// Hosts 1 and 2, with a confirmed session.
+fn connected() -> [Endpoint; 2] {
+    let [mut alice, mut bob] = [1, 2].map(|n| endpoint(n, Config::default()));
+    let reply = deliver(&mut bob, &send(&mut alice, &arp_request())[0]).remove(0);
+    for frame in deliver(&mut alice, &reply) {
+        deliver(&mut bob, &frame).iter().for_each(|answer| _ = deliver(&mut alice, answer));
+    }
+    [alice, bob]
 }
 
 fn deliver(endpoint: &mut Endpoint, frame: &[u8]) -> Vec<Vec<u8>> {

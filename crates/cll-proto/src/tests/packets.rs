@@ -5,8 +5,8 @@ use proptest::{collection::vec, prelude::*};
 use super::*;
 use crate::{
     DropReason::{self, Malformed, NotARouter, UnprotectedProtocol},
-    inspect::{Claims, Holder},
-    lan::Lan,
+    identity::AddressOwner,
+    policy::{Lan, addresses::check_frame},
 };
 
 fn frame(ethertype: u16, packet: &[u8]) -> Vec<u8> {
@@ -73,7 +73,7 @@ struct Host {
     owns_all: bool,
 }
 
-impl Holder for Host {
+impl AddressOwner for Host {
     fn mac(&self) -> Mac {
         mac(1)
     }
@@ -88,7 +88,7 @@ impl Holder for Host {
 }
 
 fn verdict(frame: &[u8], owns_all: bool) -> Result<(), DropReason> {
-    Claims::read(frame)?.check(&Host { owns_all }, &Lan::default())
+    check_frame(frame, &Host { owns_all }, &Lan::default()).map(drop)
 }
 
 #[test]

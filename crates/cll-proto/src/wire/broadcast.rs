@@ -1,17 +1,17 @@
 //! The messages of a signed broadcast: a manifest, its parts, and their sender's credential.
 
-use cll_pki::{Mac, PrivateKey};
+use cll_pki::Mac;
 
-use super::{HEADER_LEN, Kind, Message, emit_counted, handshake::Hash, sha256};
-use crate::DropReason;
+use super::{HEADER_LEN, Kind, Message, emit_prefixed, handshake::Hash};
+use crate::{DropReason, drops::Result};
 
 /// The most frames under one signature.
 pub(crate) const MAX_PARTS: usize = 32;
 
-/// Names a [`Credential`].
+/// The start of the hash of a [`Credential`] message.
 pub(crate) type CredentialId = [u8; 16];
 
-/// A certificate packet. It needs no signature: the CA signed its contents.
+/// The sender's certificate and lease. Each is signed already, so the message is not.
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Credential<'a> {
     pub(crate) certificate: &'a [u8],
@@ -19,20 +19,15 @@ pub(crate) struct Credential<'a> {
 }
 
 impl<'a> Credential<'a> {
-    pub(crate) fn parse(message: Message<'a>) -> Result<Self, DropReason> {
+    pub(crate) fn parse(message: Message<'a>) -> Result<Self> {
         let mut body = message.body();
-        Ok(Self { certificate: body.counted()?, extensions: body.0 })
+        Ok(Self { certificate: body.prefixed()?, extensions: body.0 })
     }
 
     pub(crate) fn emit(self) -> Vec<u8> {
         let mut body = Vec::new();
-        emit_counted(self.certificate, &mut body);
+        emit_prefixed(self.certificate, &mut body);
         Kind::Credential.message(&[&body, self.extensions])
-    }
-
-    pub(crate) fn id_of(message: &[u8]) -> CredentialId {
-        let hash = sha256(message);
-        std::array::from_fn(|index| hash[index])
     }
 }
 
@@ -50,10 +45,10 @@ impl<'a> Manifest<'a> {
     }
 
     /// Returns the message's fields and its signature.
-    pub(crate) fn parse(message: Message<'a>) -> Result<(Self, &'a [u8]), DropReason> {
+    pub(crate) fn parse(message: Message<'a>) -> Result<(Self, &'a [u8])> {
         let mut body = message.body();
         let (credential, timestamp) = (body.array()?, body.u64()?);
-        match body.counted()?.as_chunks() {
+        match body.prefixed()?.as_chunks() {
             (hashes, []) if (1..=MAX_PARTS).contains(&hashes.len()) && body.0.len() <= 512 => {
                 Ok((Self { credential, timestamp, hashes }, body.0))
             }
@@ -63,7 +58,7 @@ impl<'a> Manifest<'a> {
 
     fn fields(&self) -> Vec<u8> {
         let mut out = [&self.credential[..], &self.timestamp.to_be_bytes()].concat();
-        emit_counted(self.hashes.as_flattened(), &mut out);
+        emit_prefixed(self.hashes.as_flattened(), &mut out);
         out
     }
 
@@ -71,18 +66,23 @@ impl<'a> Manifest<'a> {
         [&b"CLL1 broadcast\0"[..], &source.0, &self.fields()].concat()
     }
 
-    pub(crate) fn sign(&self, source: Mac, key: &PrivateKey) -> Result<Vec<u8>, cll_pki::Error> {
-        Ok(Kind::Manifest.message(&[&self.fields(), &key.sign(&self.signed_bytes(source))?]))
+    pub(crate) fn emit(&self, signature: &[u8]) -> Vec<u8> {
+        Kind::Manifest.message(&[&self.fields(), signature])
     }
 }
 
-/// The part that carries a plain frame: all of it but its source.
+/// The message that asks `host` for its [`Credential`].
+pub(crate) fn who_are_you(host: Mac) -> Vec<u8> {
+    Kind::WhoAreYou.message(&[&host.0])
+}
+
+/// The Part message for a plain frame. It carries all of the frame but the source MAC.
 pub(crate) fn part(plain: &[u8]) -> Vec<u8> {
     Kind::Part.message(&[&plain[..6], &plain[12..]])
 }
 
 /// The plain frame in a part.
-pub(crate) fn plain_frame(source: Mac, part: Message<'_>) -> Result<Vec<u8>, DropReason> {
+pub(crate) fn plain_frame(source: Mac, part: Message<'_>) -> Result<Vec<u8>> {
     let mut body = part.body();
     match body.mac()? {
         group if group.0[0] & 1 == 1 => Ok([&group.0[..], &source.0, body.0].concat()),

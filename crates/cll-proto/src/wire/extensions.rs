@@ -1,9 +1,9 @@
-//! What a host says of itself beside its certificate, and the room that DHCP has to grow.
+//! Type-length-value extensions, in handshakes, credentials, DHCP messages and leases.
 
 use std::net::Ipv4Addr;
 
-use super::{Reader, emit_counted};
-use crate::DropReason;
+use super::{Reader, emit_prefixed};
+use crate::{DropReason, drops::Result};
 
 const LEASE: u16 = 1;
 const CLAIMED_ADDRESS: u16 = 2;
@@ -22,13 +22,13 @@ pub(crate) struct Extensions<'a> {
 }
 
 impl<'a> Extensions<'a> {
-    /// The most that they take, the value of a lease aside.
+    /// The longest encoding, not counting a lease certificate.
     pub(crate) const MAX_LEN: usize = 3 * 4 + 8 + 4;
 
-    pub(crate) fn parse(bytes: &'a [u8]) -> Result<Self, DropReason> {
+    pub(crate) fn parse(bytes: &'a [u8]) -> Result<Self> {
         let (mut reader, mut found) = (Reader(bytes), Self::default());
         while !reader.0.is_empty() {
-            let (kind, mut value) = (reader.u16()?, Reader(reader.counted()?));
+            let (kind, mut value) = (reader.u16()?, Reader(reader.prefixed()?));
             match kind {
                 LEASE => found.lease = Some(value.0),
                 CLAIMED_ADDRESS => found.claimed_address = Some(value.array()?.into()),
@@ -52,25 +52,25 @@ impl<'a> Extensions<'a> {
         ] {
             if let Some(value) = value {
                 out.extend(kind.to_be_bytes());
-                emit_counted(value, &mut out);
+                emit_prefixed(value, &mut out);
             }
         }
         out
     }
 }
 
-/// Takes a counted field of extensions for which this version has no types.
-pub(super) fn read_unknown<'a>(reader: &mut Reader<'a>) -> Result<&'a [u8], DropReason> {
-    let field = reader.counted()?;
+/// Reads a length-prefixed field of extensions for which this version defines no types.
+pub(super) fn read_unknown<'a>(reader: &mut Reader<'a>) -> Result<&'a [u8]> {
+    let field = reader.prefixed()?;
     let mut rest = Reader(field);
     while !rest.0.is_empty() {
-        let (kind, _) = (rest.u16()?, rest.counted()?);
+        let (kind, _) = (rest.u16()?, rest.prefixed()?);
         pass_over(kind)?;
     }
     Ok(field)
 }
 
-/// One that we do not know is skipped, unless its sender insists on it.
-fn pass_over(kind: u16) -> Result<(), DropReason> {
+/// An unknown extension is skipped, unless it is marked critical.
+fn pass_over(kind: u16) -> Result {
     (kind < CRITICAL).then_some(()).ok_or(DropReason::Unsupported)
 }

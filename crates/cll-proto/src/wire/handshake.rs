@@ -1,18 +1,19 @@
-//! The two signed messages that make keys.
+//! Requests and replies: the two signed messages of a handshake.
 
-use std::net::{IpAddr, Ipv6Addr};
-
-use cll_pki::{Mac, PrivateKey};
-
-use super::{
-    HEADER_LEN, Kind, Message, OVERHEAD, Reader, emit_counted, extensions::Extensions, sha256,
+use std::{
+    borrow::Cow,
+    net::{IpAddr, Ipv6Addr},
 };
-use crate::{DropReason, cipher::CipherOffer};
 
-/// The longest message, less its certificate, lease and signature: a reply's.
+use cll_pki::Mac;
+
+use super::{HEADER_LEN, Kind, Message, OVERHEAD, Reader, emit_prefixed, extensions::Extensions};
+use crate::{DropReason, cipher::CipherOffer, drops::Result};
+
+/// The length of a reply, which is the longer message, less its certificate, lease and signature.
 pub(crate) const MAX_FIELDS_LEN: usize = HEADER_LEN + 6 + 32 + 42 + 3 * 2 + Extensions::MAX_LEN;
 
-/// On the wire a handshake is padded to this, so that a flood of them is a slow one.
+/// A broadcast handshake is padded to this length, so that a link carries few forgeries a second.
 pub(crate) const PADDED_LEN: usize = 1500;
 
 const _: () = assert!(MAX_FIELDS_LEN + cll_pki::MAX_CREDENTIAL_LEN + OVERHEAD <= PADDED_LEN);
@@ -29,14 +30,14 @@ pub(crate) enum Target {
 
 /// The fields in which a request and a reply differ.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Opening {
+pub(crate) enum Header {
     Request { target: Target, timestamp: u64 },
     Reply { initiator: Mac, request: Hash },
 }
 
-/// What each side brings to the keys.
+/// One side's key share, and what that side offers for the session.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) struct Terms {
+pub(crate) struct Parameters {
     pub(crate) key_share: [u8; 32],
     /// The number that the sender wants on frames sealed for it.
     pub(crate) key_id: u32,
@@ -46,80 +47,99 @@ pub(crate) struct Terms {
 
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Handshake<'a> {
-    pub(crate) opening: Opening,
-    pub(crate) terms: Terms,
+    pub(crate) header: Header,
+    pub(crate) parameters: Parameters,
     pub(crate) certificate: &'a [u8],
     pub(crate) extensions: &'a [u8],
 }
 
-impl<'a> Handshake<'a> {
-    /// Returns the message's fields and its signature.
-    pub(crate) fn parse(message: Message<'a>) -> Result<(Self, &'a [u8]), DropReason> {
+/// A handshake from the wire. It is parsed in place, and copied only if it is to be verified.
+#[derive(Debug)]
+pub(crate) struct Received<'a> {
+    pub(crate) source: Mac,
+    pub(crate) header: Header,
+    pub(crate) message: Cow<'a, [u8]>,
+    parameters: Parameters,
+    /// The lengths of the certificate, extensions and signature, which end the message.
+    lengths: [usize; 3],
+}
+
+impl<'a> Received<'a> {
+    pub(crate) fn parse(source: Mac, message: Message<'a>) -> Result<Self> {
         if message.bytes.len() > PADDED_LEN || !matches!(message.kind, Kind::Request | Kind::Reply)
         {
             return Err(DropReason::Malformed);
         }
         let mut body = message.body();
-        let handshake = Self {
-            opening: Opening::parse(message.kind, &mut body)?,
-            terms: Terms {
-                key_share: body.array()?,
-                key_id: body.u32()?,
-                ciphers: CipherOffer { preferred: body.u8()?, accepted: body.u8()? },
-                lifetime_secs: body.u32()?,
-            },
-            certificate: body.counted()?,
-            extensions: body.counted()?,
+        let header = Header::parse(message.kind, &mut body)?;
+        let parameters = Parameters {
+            key_share: body.array()?,
+            key_id: body.u32()?,
+            ciphers: CipherOffer { preferred: body.u8()?, accepted: body.u8()? },
+            lifetime_secs: body.u32()?,
         };
-        let signature = body.counted()?;
+        let fields @ [_, extensions, _] = [body.prefixed()?, body.prefixed()?, body.prefixed()?];
         if !body.0.is_empty() {
             return Err(DropReason::Malformed);
         }
-        Extensions::parse(handshake.extensions)?;
-        Ok((handshake, signature))
+        Extensions::parse(extensions)?;
+        let (message, lengths) = (message.bytes.into(), fields.map(<[u8]>::len));
+        Ok(Self { source, header, message, parameters, lengths })
     }
 
+    pub(crate) fn into_owned(self) -> Received<'static> {
+        Received { message: self.message.into_owned().into(), ..self }
+    }
+
+    /// The signed fields, and the signature.
+    pub(crate) fn fields(&self) -> (Handshake<'_>, &[u8]) {
+        let mut end = self.message.len() - self.lengths.iter().map(|len| 2 + len).sum::<usize>();
+        let [certificate, extensions, signature] = self.lengths.map(|len| {
+            end += 2 + len;
+            &self.message[end - len..end]
+        });
+        let Self { header, parameters, .. } = *self;
+        (Handshake { header, parameters, certificate, extensions }, signature)
+    }
+}
+
+impl Handshake<'_> {
     /// Every field has one encoding, so this gives back the bytes that were parsed.
     fn fields(&self) -> Vec<u8> {
         let mut out = Vec::with_capacity(PADDED_LEN);
-        self.opening.emit(&mut out);
-        out.extend(self.terms.key_share);
-        out.extend(self.terms.key_id.to_be_bytes());
-        out.extend([self.terms.ciphers.preferred, self.terms.ciphers.accepted]);
-        out.extend(self.terms.lifetime_secs.to_be_bytes());
-        emit_counted(self.certificate, &mut out);
-        emit_counted(self.extensions, &mut out);
+        self.header.emit(&mut out);
+        out.extend(self.parameters.key_share);
+        out.extend(self.parameters.key_id.to_be_bytes());
+        out.extend([self.parameters.ciphers.preferred, self.parameters.ciphers.accepted]);
+        out.extend(self.parameters.lifetime_secs.to_be_bytes());
+        emit_prefixed(self.certificate, &mut out);
+        emit_prefixed(self.extensions, &mut out);
         out
     }
 
     /// What the host with the MAC `source` signs.
     pub(crate) fn signed_bytes(&self, source: Mac) -> Vec<u8> {
-        let label: &[u8] = match self.opening {
-            Opening::Request { .. } => b"CLL1 request\0",
-            Opening::Reply { .. } => b"CLL1 reply\0",
+        let label: &[u8] = match self.header {
+            Header::Request { .. } => b"CLL1 request\0",
+            Header::Reply { .. } => b"CLL1 reply\0",
         };
         [label, &source.0, &self.fields()].concat()
     }
 
-    /// It leaves out the signature, of which anyone can make a second form under ECDSA.
-    pub(crate) fn hash(&self, source: Mac) -> Hash {
-        sha256(&self.signed_bytes(source))
-    }
-
     /// The whole message, header and signature included.
-    pub(crate) fn sign(&self, source: Mac, key: &PrivateKey) -> Result<Vec<u8>, cll_pki::Error> {
-        let kind = match self.opening {
-            Opening::Request { .. } => Kind::Request,
-            Opening::Reply { .. } => Kind::Reply,
+    pub(crate) fn emit(&self, signature: &[u8]) -> Vec<u8> {
+        let kind = match self.header {
+            Header::Request { .. } => Kind::Request,
+            Header::Reply { .. } => Kind::Reply,
         };
         let mut body = self.fields();
-        emit_counted(&key.sign(&self.signed_bytes(source))?, &mut body);
-        Ok([&kind.header(body.len())[..], &body].concat())
+        emit_prefixed(signature, &mut body);
+        kind.message(&[&body])
     }
 }
 
-impl Opening {
-    fn parse(kind: Kind, body: &mut Reader<'_>) -> Result<Self, DropReason> {
+impl Header {
+    fn parse(kind: Kind, body: &mut Reader<'_>) -> Result<Self> {
         let addressee = body.mac()?;
         if kind == Kind::Reply {
             return Ok(Self::Reply { initiator: addressee, request: body.array()? });

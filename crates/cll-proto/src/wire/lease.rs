@@ -5,8 +5,8 @@ use std::net::Ipv4Addr;
 
 use cll_pki::Mac;
 
-use super::{Reader, emit_counted, extensions};
-use crate::DropReason;
+use super::{Reader, emit_prefixed, extensions};
+use crate::drops::Result;
 
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Lease<'a> {
@@ -20,20 +20,20 @@ pub(crate) struct Lease<'a> {
 }
 
 impl<'a> Lease<'a> {
-    pub(crate) fn parse(bytes: &'a [u8]) -> Result<Self, DropReason> {
+    pub(crate) fn parse(bytes: &'a [u8]) -> Result<Self> {
         let mut reader = Reader(bytes);
         Ok(Self {
             address: reader.array()?.into(),
             not_after: reader.u64()?,
             extensions: extensions::read_unknown(&mut reader)?,
-            signature: reader.counted()?,
+            signature: reader.prefixed()?,
             signer: reader.0,
         })
     }
 
     fn fields(&self) -> Vec<u8> {
         let mut out = [&self.address.octets()[..], &self.not_after.to_be_bytes()].concat();
-        emit_counted(self.extensions, &mut out);
+        emit_prefixed(self.extensions, &mut out);
         out
     }
 
@@ -44,7 +44,7 @@ impl<'a> Lease<'a> {
 
     pub(crate) fn emit(&self) -> Vec<u8> {
         let mut out = self.fields();
-        emit_counted(self.signature, &mut out);
+        emit_prefixed(self.signature, &mut out);
         out.extend(self.signer);
         out
     }

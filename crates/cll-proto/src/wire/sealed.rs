@@ -1,11 +1,10 @@
-//! A frame under an association's keys.
+//! A frame under a session's keys.
 
-use super::{ADDRESSES_LEN, ETHERNET_LEN, ETHERTYPE, HEADER_LEN, HEADROOM, Kind, Message};
-use crate::DropReason;
+use super::{ADDRESSES_LEN, ETHERNET_LEN, ETHERTYPE, HEADER_LEN, HEADROOM, Kind, Message, TAG_LEN};
+use crate::drops::Result;
 
-/// Where the original EtherType and payload start. All before them is authenticated only.
-pub(crate) const CONTENT_AT: usize = ETHERNET_LEN + HEADER_LEN + 8;
-pub(crate) const TAG_LEN: usize = 16;
+/// Where the original EtherType and payload start. The bytes before them are not encrypted.
+pub(crate) const CONTENT_AT: usize = ADDRESSES_LEN + HEADROOM;
 
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Header {
@@ -14,7 +13,7 @@ pub(crate) struct Header {
 }
 
 impl Header {
-    pub(crate) fn parse(message: Message<'_>) -> Result<Self, DropReason> {
+    pub(crate) fn parse(message: Message<'_>) -> Result<Self> {
         let mut body = message.body();
         let header = Self { key_id: body.u32()?, counter: body.u32()? };
         body.take(2 + TAG_LEN)?;
@@ -33,8 +32,18 @@ impl Header {
     }
 }
 
-/// Turns an opened frame back into the plain one.
+/// Copies a plain frame into a buffer that has room for the header and the tag.
+pub(crate) fn with_room(plain: &[u8]) -> Vec<u8> {
+    [&[0; HEADROOM], plain, &[0; TAG_LEN]].concat()
+}
+
+/// The plain frame in a buffer that has room for the header and the tag.
+pub(crate) fn plain(buffer: &[u8]) -> &[u8] {
+    &buffer[HEADROOM..buffer.len() - TAG_LEN]
+}
+
+/// Turns an opened frame back into the plain frame.
 pub(crate) fn unwrap(frame: &mut [u8]) -> &[u8] {
     frame.copy_within(..ADDRESSES_LEN, HEADROOM);
-    &frame[HEADROOM..frame.len() - TAG_LEN]
+    plain(frame)
 }

@@ -3,7 +3,7 @@
 use cll_beacon::Beacon;
 
 use super::{HEADER_LEN, Kind, Message};
-use crate::DropReason;
+use crate::drops::Result;
 
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Solved<'a> {
@@ -14,17 +14,16 @@ pub(crate) struct Solved<'a> {
 }
 
 impl<'a> Solved<'a> {
-    /// What it takes besides the handshake and the solution.
+    /// The length of the message, less the handshake and the solution.
     pub(crate) const OVERHEAD: usize = HEADER_LEN + 2 + Beacon::LEN;
 
-    pub(crate) fn parse(message: Message<'a>) -> Result<Self, DropReason> {
+    pub(crate) fn parse(message: Message<'a>) -> Result<Self> {
         let mut body = message.body();
-        Ok(Self { handshake: body.counted()?, beacon: body.take(Beacon::LEN)?, solution: body.0 })
+        Ok(Self { handshake: body.prefixed()?, beacon: body.take(Beacon::LEN)?, solution: body.0 })
     }
 
     pub(crate) fn emit(self) -> Vec<u8> {
         let len = (self.handshake.len() as u16).to_be_bytes();
-        let body = [&len[..], self.handshake, self.beacon, self.solution].concat();
-        [&Kind::Solved.header(body.len())[..], &body].concat()
+        Kind::Solved.message(&[&len, self.handshake, self.beacon, self.solution])
     }
 }

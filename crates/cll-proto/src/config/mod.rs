@@ -1,0 +1,136 @@
+//! An endpoint's settings and credentials.
+
+mod credentials;
+mod error;
+mod options;
+
+use std::{collections::BTreeMap, ops::RangeInclusive, time::Duration};
+
+use ipnet::IpNet;
+
+pub use self::{
+    credentials::Credentials,
+    error::ConfigError,
+    options::{Defence, Legacy, Mode},
+};
+use crate::{Cipher, ETHERTYPE, OVERHEAD, packet};
+
+/// The most copies of a puzzle's solution that a host may demand.
+pub(crate) const MAX_COPIES: u8 = 8;
+pub(crate) const KEY_LIFETIMES: RangeInclusive<Duration> =
+    Duration::from_secs(1)..=Duration::from_secs(3600);
+const MAX_LEGACY: usize = 4096;
+const MAX_PASSED: usize = 16;
+const REKEY_FRAMES: RangeInclusive<u32> = 100..=1 << 27;
+const IDLE_TIMEOUTS: RangeInclusive<Duration> =
+    Duration::from_secs(1)..=Duration::from_secs(7 * 86_400);
+
+/// The settings of an [`Endpoint`](crate::Endpoint). Start from the default.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Config {
+    /// The wire's MTU. The host's own MTU is [`OVERHEAD`] less. Default: 1500.
+    pub link_mtu: u16,
+    /// The cipher to send with, if the peer accepts it. Default: AES-256-GCM.
+    pub cipher: Cipher,
+    /// The weakest cipher allowed in either direction. Default: AES-128-GCM.
+    pub min_cipher: Cipher,
+    /// Keys are replaced at this age, or at the peer's if that is lower: 1 s to 1 h. Default: 15 minutes.
+    pub rekey_after: Duration,
+    /// Keys are also replaced after sending this many frames: 100 to 2²⁷. Default: 2²⁶.
+    pub rekey_after_frames: u32,
+    /// An association with no traffic for this long ends: 1 s to 7 days. Default: 30 minutes.
+    pub idle_timeout: Duration,
+    /// The most peers at once. Default: 16,384.
+    pub max_peers: usize,
+    /// The LAN's own networks. A router may send only from outside them. DHCP and router
+    /// advertisements add to them, and with none known a router has no more rights than a host.
+    pub networks: Vec<IpNet>,
+    /// What to do about a flood of handshakes. Default: both defences.
+    pub defence: Defence,
+    /// Whether to solve square roots, where they fit a frame, and not hashes. Default: yes.
+    pub square_root_puzzles: bool,
+    /// How many copies of a solution to demand: 1 to 8. Default: 1.
+    pub puzzle_copies: u8,
+    /// What becomes of plaintext. Default: [`Mode::Enforce`].
+    pub mode: Mode,
+    /// The hosts that are reached in plaintext: up to 4096 addresses.
+    pub legacy: Vec<Legacy>,
+    /// Up to 16 EtherTypes that pass in plaintext, to and from anyone, such as LLDP's.
+    pub pass_ethertypes: Vec<u16>,
+    /// Whether to use LZ4 with peers that also do. Lengths then reveal contents. Default: no.
+    pub compression: bool,
+}
+
+impl Default for Config {
+    fn default() -> Self {
+        Self {
+            link_mtu: 1500,
+            cipher: Cipher::Aes256Gcm,
+            min_cipher: Cipher::Aes128Gcm,
+            rekey_after: Duration::from_secs(15 * 60),
+            rekey_after_frames: 1 << 26,
+            idle_timeout: Duration::from_secs(30 * 60),
+            max_peers: 16_384,
+            networks: Vec::new(),
+            defence: Defence::Auto,
+            square_root_puzzles: true,
+            puzzle_copies: 1,
+            mode: Mode::Enforce,
+            legacy: Vec::new(),
+            pass_ethertypes: Vec::new(),
+            compression: false,
+        }
+    }
+}
+
+impl Config {
+    fn check_plaintext(&self, credentials: &Credentials) -> Result<(), ConfigError> {
+        let is_reserved = |ethertype: &u16| {
+            *ethertype < 0x0600 || *ethertype == ETHERTYPE || packet::is_inspected(*ethertype)
+        };
+        if let Some(ethertype) = self.pass_ethertypes.iter().copied().find(is_reserved) {
+            return Err(ConfigError::EthertypeReserved(ethertype));
+        }
+        let mut macs = BTreeMap::new();
+        for &Legacy { ip, mac, .. } in &self.legacy {
+            let fault = if !mac.is_unicast() || ip.is_unspecified() || ip.is_multicast() {
+                "is not one host's"
+            } else if mac == credentials.mac || credentials.covers(ip) {
+                "is this host's own"
+            } else if macs.insert(ip, mac).is_some_and(|other| other != mac) {
+                "has an address that is also listed with another MAC"
+            } else {
+                continue;
+            };
+            return Err(ConfigError::Legacy { ip, mac, fault });
+        }
+        Ok(())
+    }
+
+    pub(crate) fn check(&self, credentials: &Credentials) -> Result<(), ConfigError> {
+        let in_range = |holds: bool, key, range| {
+            holds.then_some(()).ok_or(ConfigError::OutOfRange { key, range })
+        };
+        in_range(KEY_LIFETIMES.contains(&self.rekey_after), "rekey_after", "1s to 1h")?;
+        in_range(
+            REKEY_FRAMES.contains(&self.rekey_after_frames),
+            "rekey_after_frames",
+            "100 to 134217728",
+        )?;
+        in_range(IDLE_TIMEOUTS.contains(&self.idle_timeout), "idle_timeout", "1s to 7d")?;
+        in_range((1..=1 << 20).contains(&self.max_peers), "max_peers", "1 to 1048576")?;
+        in_range((1..=MAX_COPIES).contains(&self.puzzle_copies), "puzzle_copies", "1 to 8")?;
+        in_range(self.legacy.len() <= MAX_LEGACY, "legacy", "up to 4096 entries")?;
+        in_range(self.pass_ethertypes.len() <= MAX_PASSED, "pass_ethertypes", "up to 16")?;
+        self.check_plaintext(credentials)?;
+        if self.cipher.is_below(self.min_cipher) {
+            return Err(ConfigError::CipherBelowMinimum(self.cipher, self.min_cipher));
+        }
+        let needed = credentials.max_handshake_len() + OVERHEAD;
+        if needed > self.link_mtu.into() {
+            return Err(ConfigError::MtuTooSmall { mtu: self.link_mtu, needed });
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,116 @@
+//! What an endpoint reports about itself.
+
+use std::net::{IpAddr, Ipv4Addr};
+
+use cll_pki::{Mac, RevocationList};
+
+use super::Endpoint;
+use crate::{
+    Config, Credentials, DefenceStatus, Drops, ListError, Now, PeerStatus, PlaintextNeighbour, time,
+};
+
+impl Endpoint {
+    /// Who this host is.
+    pub fn credentials(&self) -> &Credentials {
+        self.cx.credentials()
+    }
+
+    /// The settings in force.
+    pub fn config(&self) -> &Config {
+        self.cx.config()
+    }
+
+    /// Every known peer, in no order.
+    pub fn peers(&self, now: Now) -> impl Iterator<Item = PeerStatus> {
+        self.peers.statuses(now.monotonic)
+    }
+
+    /// The frames dropped so far.
+    pub fn drops(&self) -> &Drops {
+        &self.cx.out.drops
+    }
+
+    /// The frames that [`Mode::Observe`](crate::Mode::Observe) passed, by the reason that would
+    /// have dropped them.
+    pub fn tolerated(&self) -> &Drops {
+        &self.cx.out.tolerated
+    }
+
+    /// Whether there is a flood, and what has been done about floods so far.
+    pub fn defence(&self, now: Now) -> DefenceStatus {
+        self.flood.status(now)
+    }
+
+    /// The address that DHCP last gave this host.
+    pub fn leased_address(&self) -> Option<Ipv4Addr> {
+        self.cx.local().lease.as_ref().map(|lease| lease.address)
+    }
+
+    /// The live leases that this host has signed as a DHCP server.
+    pub fn leases(&self, now: Now) -> impl Iterator<Item = (Ipv4Addr, Mac)> {
+        let now = time::unix(self.cx.clock.read(now).at);
+        let live = self.dhcp.server().leases().filter(move |(_, lease)| now < lease.not_after);
+        live.map(|(address, lease)| (address, lease.mac))
+    }
+
+    /// The latest list of each CA. Store them after an [`Event::Revoked`](crate::Event::Revoked).
+    pub fn revocations(&self) -> &[RevocationList] {
+        self.revocations.store().lists()
+    }
+
+    /// Fails if this host holds a later list of the same CA, or one that `list` was not made from.
+    pub fn check_revocation_list(&self, list: &RevocationList) -> Result<(), ListError> {
+        self.revocations.store().check_succession(list)
+    }
+
+    /// The neighbours that were heard in plaintext, are not listed and have never shown a
+    /// certificate: at most 1024.
+    pub fn plaintext_neighbours(&self) -> impl Iterator<Item = &PlaintextNeighbour> {
+        self.lan.unknown_neighbours()
+    }
+
+    /// The addresses of the last [`probe`](Self::probe) that a certified host has claimed since,
+    /// each with that host's MAC.
+    pub fn address_conflicts(&self) -> impl Iterator<Item = (IpAddr, Mac)> {
+        self.conflicts.found()
+    }
+
+    /// The latest 16 MACs, other than the host's own, that its stack tried to send from.
+    pub fn foreign_sources(&self) -> impl Iterator<Item = Mac> {
+        self.conflicts.foreign_sources()
+    }
+}
+
+/// The names of the first release.
+#[allow(missing_docs)] // each attribute names the method to use
+impl Endpoint {
+    //DEPRECATED(saved_state)
+    pub fn memory(&self, now: Now) -> Vec<u8> {
+        self.saved_state(now)
+    }
+
+    //DEPRECATED(poll_saved_state)
+    pub fn poll_memory(&mut self, now: Now) -> Option<Vec<u8>> {
+        self.poll_saved_state(now)
+    }
+
+    //DEPRECATED(check_revocation_list)
+    pub fn check_edition(&self, list: &RevocationList) -> Result<(), ListError> {
+        self.check_revocation_list(list)
+    }
+
+    //DEPRECATED(plaintext_neighbours)
+    pub fn strangers(&self) -> impl Iterator<Item = &PlaintextNeighbour> {
+        self.plaintext_neighbours()
+    }
+
+    //DEPRECATED(address_conflicts)
+    pub fn duplicates(&self) -> impl Iterator<Item = (IpAddr, Mac)> {
+        self.address_conflicts()
+    }
+
+    //DEPRECATED(foreign_sources)
+    pub fn guests(&self) -> impl Iterator<Item = Mac> {
+        self.foreign_sources()
+    }
+}

@@ -1,0 +1,203 @@
+//! The keys from one handshake. They seal and open through `&self`, so threads can share them.
+
+use std::{
+    sync::{
+        Arc, Mutex, MutexGuard,
+        atomic::{AtomicU32, AtomicU64, Ordering::Relaxed},
+    },
+    time::Duration,
+};
+
+use ring::aead::{Aad, LessSafeKey, NONCE_LEN, Nonce, UnboundKey};
+
+use super::replay::ReplayWindow;
+use crate::{
+    Cipher, DropReason,
+    drops::Result,
+    identity::PeerIdentity,
+    wire::{
+        TAG_LEN,
+        sealed::{self, CONTENT_AT},
+    },
+};
+
+/// No key seals more frames, even if a rekey fails. That keeps AES-GCM within its bounds.
+const MAX_FRAMES: u32 = 1 << 28;
+const NEVER: u64 = u64::MAX;
+
+/// The key for one direction.
+pub(crate) struct FrameKey {
+    cipher: Cipher,
+    id: u32,
+    key: LessSafeKey,
+    iv: [u8; NONCE_LEN],
+}
+
+impl FrameKey {
+    pub(crate) fn new(cipher: Cipher, id: u32, key: &[u8], iv: [u8; NONCE_LEN]) -> Self {
+        let key =
+            UnboundKey::new(cipher.algorithm(), key).expect("the key has the cipher's length");
+        Self { cipher, id, key: LessSafeKey::new(key), iv }
+    }
+
+    pub(crate) fn cipher(&self) -> Cipher {
+        self.cipher
+    }
+
+    fn nonce(&self, counter: u32) -> Nonce {
+        let mut nonce = self.iv;
+        for (byte, count) in nonce[NONCE_LEN - 4..].iter_mut().zip(counter.to_be_bytes()) {
+            *byte ^= count;
+        }
+        Nonce::assume_unique_for_key(nonce)
+    }
+
+    /// Splits a frame into the associated data, and the encrypted part with the tag.
+    fn split<'a>(&self, frame: &'a mut [u8]) -> (Aad<&'a [u8]>, &'a mut [u8]) {
+        let at = if self.cipher == Cipher::AuthOnly { frame.len() - TAG_LEN } else { CONTENT_AT };
+        let (clear, rest) = frame.split_at_mut(at);
+        (Aad::from(clear), rest)
+    }
+}
+
+/// Both directions' keys. The only lock is that of the replay window.
+pub(crate) struct Session {
+    key: FrameKey,
+    sent: AtomicU32,
+    opener: Arc<Opener>,
+}
+
+impl Session {
+    pub(crate) fn new(key: FrameKey, opener: Opener) -> Self {
+        Self { key, sent: AtomicU32::new(0), opener: Arc::new(opener) }
+    }
+
+    /// The receiving half. It outlives a rekey, to open the frames that were on their way.
+    pub(crate) fn opener(&self) -> &Arc<Opener> {
+        &self.opener
+    }
+
+    /// The ciphers for sending and for receiving.
+    pub(crate) fn ciphers(&self) -> (Cipher, Cipher) {
+        (self.key.cipher, self.opener.key.cipher)
+    }
+
+    pub(crate) fn frames_sent(&self) -> u32 {
+        self.sent.load(Relaxed)
+    }
+
+    #[cfg(test)]
+    pub(crate) fn set_frames_sent(&self, frames: u32) {
+        self.sent.store(frames, Relaxed);
+    }
+
+    pub(crate) fn can_seal(&self, now: Duration) -> bool {
+        self.opener.is_live(now) && self.frames_sent() < MAX_FRAMES
+    }
+
+    /// Seals a plain frame that lies between the headroom and the tag's place.
+    pub(crate) fn seal(&self, frame: &mut [u8]) -> Result {
+        let next = |sent| (sent < MAX_FRAMES).then_some(sent + 1);
+        let counter =
+            self.sent.fetch_update(Relaxed, Relaxed, next).map_err(|_| DropReason::UnknownKeys)?;
+        sealed::Header { key_id: self.key.id, counter }.wrap(frame);
+        let (clear, rest) = self.key.split(frame);
+        let (secret, place) = rest.split_at_mut(rest.len() - TAG_LEN);
+        let tag = self.key.key.seal_in_place_separate_tag(self.key.nonce(counter), clear, secret);
+        place.copy_from_slice(tag.expect("a frame is far below the cipher's limit").as_ref());
+        Ok(())
+    }
+}
+
+pub(crate) struct Opener {
+    key: FrameKey,
+    window: Mutex<ReplayWindow>,
+    /// No counter from this one on has been accepted, so a frame in order skips the first lock.
+    unseen_from: AtomicU32,
+    /// The peer as it proved itself in this session's handshake.
+    identity: Arc<PeerIdentity>,
+    compresses: bool,
+    /// Monotonic times, in nanoseconds.
+    expires_at: AtomicU64,
+    heard_at: AtomicU64,
+}
+
+impl Opener {
+    pub(crate) fn new(
+        key: FrameKey,
+        identity: Arc<PeerIdentity>,
+        expires_at: Duration,
+        compresses: bool,
+    ) -> Self {
+        let (expires_at, heard_at) = (nanos(expires_at).into(), NEVER.into());
+        let (window, unseen_from) = Default::default();
+        Self { key, window, unseen_from, identity, compresses, expires_at, heard_at }
+    }
+
+    pub(crate) fn key_id(&self) -> u32 {
+        self.key.id
+    }
+
+    pub(crate) fn cipher(&self) -> Cipher {
+        self.key.cipher
+    }
+
+    pub(crate) fn identity(&self) -> &Arc<PeerIdentity> {
+        &self.identity
+    }
+
+    pub(crate) fn compresses(&self) -> bool {
+        self.compresses
+    }
+
+    pub(crate) fn expires_at(&self) -> Duration {
+        Duration::from_nanos(self.expires_at.load(Relaxed))
+    }
+
+    pub(crate) fn is_live(&self, now: Duration) -> bool {
+        nanos(now) < self.expires_at.load(Relaxed)
+    }
+
+    pub(crate) fn expire_by(&self, end: Duration) {
+        self.expires_at.fetch_min(nanos(end), Relaxed);
+    }
+
+    /// When the last frame was opened. The first frame proves that the peer has these keys.
+    pub(crate) fn heard_at(&self) -> Option<Duration> {
+        Some(self.heard_at.load(Relaxed)).filter(|&at| at != NEVER).map(Duration::from_nanos)
+    }
+
+    /// Opens a frame in place, and returns the plain frame.
+    pub(crate) fn open<'a>(
+        &self,
+        now: Duration,
+        counter: u32,
+        frame: &'a mut [u8],
+    ) -> Result<&'a [u8]> {
+        // This check only saves the work of decrypting a replay. The second check decides.
+        if counter < self.unseen_from.load(Relaxed) && !self.window().is_fresh(counter) {
+            return Err(DropReason::Replay);
+        }
+        let (clear, rest) = self.key.split(frame);
+        let opened = self.key.key.open_in_place(self.key.nonce(counter), clear, rest);
+        opened.map_err(|_| DropReason::BadTag)?;
+        let mut window = self.window();
+        if !window.is_fresh(counter) {
+            return Err(DropReason::Replay);
+        }
+        window.insert(counter);
+        let unseen_from = self.unseen_from.load(Relaxed).max(counter.saturating_add(1));
+        self.unseen_from.store(unseen_from, Relaxed);
+        self.heard_at.store(nanos(now), Relaxed);
+        drop(window);
+        Ok(sealed::unwrap(frame))
+    }
+
+    fn window(&self) -> MutexGuard<'_, ReplayWindow> {
+        self.window.lock().expect("nothing panics while it holds the replay window")
+    }
+}
+
+fn nanos(time: Duration) -> u64 {
+    time.as_nanos().try_into().unwrap_or(NEVER - 1)
+}

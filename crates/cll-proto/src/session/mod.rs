@@ -1,0 +1,20 @@
+//! Sealing and opening unicast frames, and the table of peers that we share keys with.
+//!
+//! A *session* is the pair of keys from one handshake. An *association* with a peer lasts through
+//! a series of sessions, since each rekey makes a new session.
+
+mod cipher_state;
+mod compression;
+mod offer;
+mod peer;
+mod replay;
+mod status;
+mod table;
+
+pub use self::status::{PeerState, PeerStatus};
+pub(crate) use self::{
+    cipher_state::{FrameKey, Opener, Session},
+    offer::{OFFER_HOLD, Offer},
+    peer::{Content, Due, Keys},
+    table::Peers,
+};

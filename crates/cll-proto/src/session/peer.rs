@@ -1,0 +1,371 @@
+//! One certified neighbour: its current, previous and offered sessions, and their timers.
+
+use std::{borrow::Cow, sync::Arc, time::Duration};
+
+use super::{
+    cipher_state::{Opener, Session},
+    compression,
+    offer::Offer,
+    status::{PeerState, PeerStatus},
+};
+use crate::{
+    Cipher, CloseReason, DropReason, ETHERTYPE, Event, OVERHEAD,
+    context::Context,
+    drops::Result,
+    identity::PeerIdentity,
+    time::{PeerClock, REPLAY_HORIZON},
+    timer::{HANDSHAKE_TIMEOUT, RateLimit, Retry, earliest},
+    wire::{ADDRESSES_LEN, Ethernet, Kind, Message, sealed},
+};
+
+/// A session, and what the control side knows about it.
+pub(crate) struct Keys {
+    session: Arc<Session>,
+    peer_clock: PeerClock,
+    created_at: Duration,
+    rekey_at: Duration,
+    /// The session has sealed the configured number of frames, and a rekey has been asked for.
+    is_past_frame_limit: bool,
+}
+
+impl Keys {
+    pub(crate) fn new(now: Duration, session: Session, clock: u64, rekey_after: Duration) -> Self {
+        let (session, peer_clock) = (Arc::new(session), PeerClock::new(now, clock));
+        let rekey_at = now + rekey_after;
+        Self { session, peer_clock, created_at: now, rekey_at, is_past_frame_limit: false }
+    }
+
+    pub(crate) fn identity(&self) -> &Arc<PeerIdentity> {
+        self.session.opener().identity()
+    }
+
+    /// The peer's clock as the handshake showed it, and when the handshake was.
+    pub(crate) fn peer_clock(&self) -> (PeerClock, Duration) {
+        (self.peer_clock, self.created_at)
+    }
+
+    pub(crate) fn created_at(&self) -> Duration {
+        self.created_at
+    }
+
+    fn is_confirmed(&self) -> bool {
+        self.session.opener().heard_at().is_some()
+    }
+
+    fn is_below(&self, minimum: Cipher) -> bool {
+        let (sending, receiving) = self.session.ciphers();
+        sending.is_below(minimum) || receiving.is_below(minimum)
+    }
+}
+
+/// What an opened frame holds.
+pub(crate) enum Content<'a, T> {
+    /// A message for CLL itself.
+    Control(Result<Message<'a>>),
+    /// A frame for the host's stack, and the verdict of the caller's check on it.
+    Traffic(Cow<'a, [u8]>, Result<T>),
+}
+
+/// What a peer's timers need from the handshake component.
+pub(crate) enum Due {
+    Confirm,
+    Rekey,
+    Reply(Vec<u8>),
+}
+
+pub(crate) struct Peer {
+    identity: Arc<PeerIdentity>,
+    /// The keys that we send with.
+    current: Option<Keys>,
+    /// These open the frames that the peer sent before it changed keys. After simultaneous
+    /// handshakes the peer may be sending under either of two older sessions.
+    previous: [Option<Arc<Opener>>; 2],
+    offer: Option<Box<(Offer, Keys)>>,
+    /// Runs until the peer has used the current keys.
+    confirm: Retry,
+    /// The timestamp of the last request that we answered, not counting clock-skewed requests.
+    last_timestamp: Option<u64>,
+    /// Limits the verifications that the peer can ask for inside the association, or waste.
+    verifications: RateLimit,
+    last_handshake_at: Duration,
+    last_traffic_at: Duration,
+    handshakes: u64,
+    rx_bytes: u64,
+    tx_bytes: u64,
+}
+
+impl Peer {
+    pub(super) fn new(now: Duration, identity: Arc<PeerIdentity>) -> Self {
+        Self {
+            identity,
+            current: None,
+            previous: [None, None],
+            offer: None,
+            confirm: Retry::starting(now),
+            last_timestamp: None,
+            verifications: RateLimit::new(Duration::from_millis(20), 8),
+            last_handshake_at: now,
+            last_traffic_at: now,
+            handshakes: 0,
+            rx_bytes: 0,
+            tx_bytes: 0,
+        }
+    }
+
+    pub(crate) fn identity(&self) -> &Arc<PeerIdentity> {
+        &self.identity
+    }
+
+    pub(crate) fn current(&self) -> Option<&Keys> {
+        self.current.as_ref()
+    }
+
+    /// The current session, if it can still seal.
+    pub(crate) fn session(&self, now: Duration) -> Option<&Arc<Session>> {
+        self.current().map(|keys| &keys.session).filter(|session| session.can_seal(now))
+    }
+
+    pub(crate) fn offer(&self) -> Option<&Offer> {
+        self.offer.as_ref().map(|offered| &offered.0)
+    }
+
+    pub(crate) fn offer_mut(&mut self) -> Option<&mut Offer> {
+        self.offer.as_mut().map(|offered| &mut offered.0)
+    }
+
+    pub(super) fn set_offer(&mut self, offer: Offer, keys: Keys, timestamp: Option<u64>) {
+        self.last_timestamp = timestamp.or(self.last_timestamp);
+        self.last_handshake_at = keys.created_at;
+        self.offer = Some(Box::new((offer, keys)));
+    }
+
+    pub(crate) fn last_timestamp(&self) -> Option<u64> {
+        self.last_timestamp
+    }
+
+    pub(crate) fn allows_verifications(&mut self, now: Duration, count: u32) -> bool {
+        self.verifications.allows_many(now, count)
+    }
+
+    pub(crate) fn has_ever_connected(&self) -> bool {
+        self.handshakes > 0
+    }
+
+    pub(crate) fn heard_at(&self) -> Option<Duration> {
+        self.openers().filter_map(|opener| opener.heard_at()).max()
+    }
+
+    fn openers(&self) -> impl Iterator<Item = &Arc<Opener>> {
+        let current = self.current.iter().map(|keys| keys.session.opener());
+        let offered = self.offer.iter().map(|offered| offered.1.session.opener());
+        current.chain(self.previous.iter().flatten()).chain(offered)
+    }
+
+    /// Sends with `keys` from now on.
+    pub(super) fn install(&mut self, now: Duration, keys: Keys) {
+        self.identity = Arc::clone(keys.identity());
+        match self.current.replace(keys) {
+            Some(old) => {
+                self.previous.sort_by_key(|slot| slot.as_ref().map(|opener| opener.heard_at()));
+                self.previous[0] = Some(Arc::clone(old.session.opener()));
+            }
+            None => self.last_traffic_at = now,
+        }
+        (self.confirm, self.last_handshake_at) = (Retry::starting(now), now);
+        self.handshakes += 1;
+    }
+
+    /// Seals a frame of the host's in place. Returns its length, and whether a rekey has become due.
+    pub(super) fn seal(
+        &mut self,
+        cx: &Context,
+        frame: &mut [u8],
+        scratch: &mut Vec<u8>,
+    ) -> Result<(usize, bool)> {
+        let keys = self.current.as_mut().ok_or(DropReason::UnknownKeys)?;
+        let compresses = keys.session.opener().compresses() && cx.config().compression;
+        let len = if compresses { compression::compress(frame, scratch) } else { frame.len() };
+        keys.session.seal(&mut frame[..len])?;
+        let is_rekey_due = !keys.is_past_frame_limit
+            && keys.session.frames_sent() >= cx.config().rekey_after_frames;
+        if is_rekey_due {
+            (keys.is_past_frame_limit, keys.rekey_at) = (true, cx.now());
+        }
+        self.last_traffic_at = cx.now();
+        self.tx_bytes += (frame.len() - OVERHEAD) as u64;
+        Ok((len, is_rekey_due))
+    }
+
+    /// Opens a frame in place, and has `check` decide on traffic. If this is the first frame under
+    /// the offered keys, also returns those keys for the caller to install.
+    pub(crate) fn open<'a, T>(
+        &mut self,
+        cx: &Context,
+        sealed::Header { key_id, counter }: sealed::Header,
+        frame: &'a mut [u8],
+        check: impl FnOnce(&[u8], &PeerIdentity) -> Result<T>,
+    ) -> Result<(Content<'a, T>, Option<Keys>)> {
+        let is_named =
+            |opener: &&Arc<Opener>| opener.key_id() == key_id && opener.is_live(cx.now());
+        let opener = self.openers().find(is_named).ok_or(DropReason::UnknownKeys)?;
+        let plain = opener.open(cx.now(), counter, frame)?;
+        let (Ethernet { ethertype, .. }, payload) = Ethernet::parse(plain)?;
+        let traffic = |frame: Cow<'a, [u8]>| {
+            let verdict = check(&frame, opener.identity());
+            Content::Traffic(frame, verdict)
+        };
+        let content = match (ethertype == ETHERTYPE).then(|| Message::parse(payload)) {
+            None => traffic(plain.into()),
+            Some(Ok(message)) if message.kind == Kind::Compressed && opener.compresses() => {
+                let (addresses, mtu) = (&plain[..ADDRESSES_LEN], cx.config().link_mtu);
+                traffic(compression::expand(addresses, message, mtu)?.into())
+            }
+            Some(message) => Content::Control(message),
+        };
+        if let Content::Traffic(frame, Ok(_)) = &content {
+            self.last_traffic_at = cx.now();
+            self.rx_bytes += frame.len() as u64;
+        }
+        let confirmed = self.offer.take_if(|offered| offered.1.is_confirmed());
+        Ok((content, confirmed.map(|offered| offered.1)))
+    }
+
+    /// The sealed frame for a CLL message, if there is a session.
+    pub(super) fn seal_control(&self, cx: &Context, message: &[u8]) -> Option<Vec<u8>> {
+        let session = self.session(cx.now())?;
+        let mut frame = sealed::with_room(&cx.frame(self.identity.mac, message));
+        session.seal(&mut frame).ok().map(|()| frame)
+    }
+
+    pub(super) fn send_close(&self, cx: &mut Context) {
+        if let Some(frame) = self.seal_control(cx, &Kind::Close.header(0)) {
+            cx.out.transmit(frame);
+        }
+    }
+
+    /// A Close under older keys does not count: a new handshake has overtaken it.
+    pub(crate) fn on_close(&mut self, cx: &mut Context, key_id: u32) {
+        if self.current().is_some_and(|keys| keys.session.opener().key_id() == key_id) {
+            self.end(cx, CloseReason::ByPeer);
+        }
+    }
+
+    /// Ends the association. An offer stays, because it may be the peer coming back.
+    fn end(&mut self, cx: &mut Context, reason: CloseReason) {
+        if self.current.take().is_some() {
+            self.previous = [None, None];
+            let (name, mac) = (self.identity.name(), self.identity.mac);
+            cx.out.report(Event::Closed { name, mac, reason });
+        }
+    }
+
+    fn close(&mut self, cx: &mut Context, reason: CloseReason) {
+        self.send_close(cx);
+        self.end(cx, reason);
+    }
+
+    /// Erases each session whose identity is no longer trusted.
+    pub(super) fn distrust(
+        &mut self,
+        cx: &mut Context,
+        reason: CloseReason,
+        is_distrusted: impl Fn(&PeerIdentity) -> bool,
+    ) {
+        self.offer.take_if(|offered| is_distrusted(offered.1.identity()));
+        self.erase_previous(|opener| is_distrusted(opener.identity()));
+        if is_distrusted(&self.identity) {
+            self.close(cx, reason);
+        }
+    }
+
+    /// Erases each session whose cipher is below the configured minimum.
+    pub(super) fn erase_weak_sessions(&mut self, cx: &mut Context) {
+        let minimum = cx.config().min_cipher;
+        self.offer.take_if(|offered| offered.1.is_below(minimum));
+        self.erase_previous(|opener| opener.cipher().is_below(minimum));
+        if self.current().is_some_and(|keys| keys.is_below(minimum)) {
+            self.close(cx, CloseReason::Distrusted);
+        }
+    }
+
+    fn erase_previous(&mut self, is_erased: impl Fn(&Opener) -> bool) {
+        self.previous.iter_mut().for_each(|slot| _ = slot.take_if(|opener| is_erased(opener)));
+    }
+
+    pub(super) fn rekey_current(&mut self, now: Duration) {
+        self.current.iter_mut().for_each(|keys| keys.rekey_at = now);
+    }
+
+    pub(super) fn rekey_offered(&mut self, now: Duration) {
+        self.offer.iter_mut().for_each(|offered| offered.1.rekey_at = now);
+    }
+
+    pub(super) fn expire_by(&self, end: Duration) {
+        self.openers().for_each(|opener| opener.expire_by(end));
+    }
+
+    /// Once the peer has no keys, the deadline is the time at which it can be forgotten.
+    pub(super) fn deadline(&self, idle_timeout: Duration) -> Duration {
+        let current = self.current().map(|keys| {
+            keys.session.opener().expires_at().min(match keys.is_confirmed() {
+                true => keys.rekey_at.min(self.last_traffic_at + idle_timeout),
+                false => self.confirm.at.min(keys.created_at + HANDSHAKE_TIMEOUT),
+            })
+        });
+        let previous = self.previous.iter().flatten().map(|opener| opener.expires_at()).min();
+        earliest([current, previous, self.offer().map(Offer::deadline)])
+            .unwrap_or(self.last_handshake_at + REPLAY_HORIZON)
+    }
+
+    pub(super) fn on_timeout(&mut self, cx: &mut Context) -> [Option<Due>; 2] {
+        let (now, current) = (cx.now(), self.advance_current(cx));
+        if self
+            .offer
+            .take_if(|offered| offered.0.has_expired(now))
+            .is_some_and(|offered| offered.0.is_clock_skewed())
+        {
+            cx.out.drops.add(DropReason::StaleTimestamp, 1);
+        }
+        self.erase_previous(|opener| !opener.is_live(now));
+        [current, self.offer_mut().and_then(|offer| offer.on_timeout(now)).map(Due::Reply)]
+    }
+
+    fn advance_current(&mut self, cx: &mut Context) -> Option<Due> {
+        let (now, keys) = (cx.now(), self.current.as_mut()?);
+        if !keys.session.opener().is_live(now) {
+            self.end(cx, CloseReason::Expired);
+        } else if !keys.is_confirmed() {
+            if now < keys.created_at + HANDSHAKE_TIMEOUT {
+                return self.confirm.take_due(now).then_some(Due::Confirm);
+            }
+            self.end(cx, CloseReason::Unconfirmed);
+        } else if now >= self.last_traffic_at + cx.config().idle_timeout {
+            self.close(cx, CloseReason::Idle);
+        } else if now >= keys.rekey_at {
+            // If this rekey fails or finds no room, the next one follows it.
+            keys.rekey_at = now + HANDSHAKE_TIMEOUT + Duration::from_millis(500);
+            return Some(Due::Rekey);
+        }
+        None
+    }
+
+    pub(super) fn status(&self, now: Duration) -> PeerStatus {
+        let keys = self.current().filter(|keys| keys.session.can_seal(now));
+        PeerStatus {
+            mac: self.identity.mac,
+            certificate: Arc::clone(&self.identity.certificate),
+            lease: self.identity.lease.map(|lease| lease.address),
+            is_compressed: keys.is_some_and(|keys| keys.session.opener().compresses()),
+            state: match keys {
+                Some(keys) if keys.is_confirmed() => PeerState::Established,
+                None if self.offer.is_none() => PeerState::Closed,
+                _ => PeerState::Incomplete,
+            },
+            ciphers: keys.map(|keys| keys.session.ciphers()),
+            key_age: keys.map(|keys| now.saturating_sub(keys.created_at)),
+            handshakes: self.handshakes,
+            rx_bytes: self.rx_bytes,
+            tx_bytes: self.tx_bytes,
+        }
+    }
+}
