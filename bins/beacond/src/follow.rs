@@ -12,13 +12,13 @@ use tokio::time::timeout;
 use crate::{Result, cli::Follow, start_log, timestamp};
 
 /// How long `watch` waits for its first beacon before it says why there is none.
-const FIRST_COMPLAINT: Duration = Duration::from_secs(5);
+const FIRST_WARNING: Duration = Duration::from_secs(5);
 
-pub(crate) fn get(follow: Follow, patience: Duration) -> Result {
+pub(crate) fn get(follow: Follow, limit: Duration) -> Result {
     let json = follow.json;
-    with_client(follow, async |client| match timeout(patience, client.beacon()).await {
+    with_client(follow, async |client| match timeout(limit, client.beacon()).await {
         Ok(beacon) => show(beacon, json).map(drop),
-        Err(_) => Err(complaint(&client, patience).into()),
+        Err(_) => Err(explain_timeout(&client, limit).into()),
     })
 }
 
@@ -26,8 +26,8 @@ pub(crate) fn watch(follow: Follow, count: Option<u64>) -> Result {
     let json = follow.json;
     start_log();
     with_client(follow, async |mut client| {
-        if timeout(FIRST_COMPLAINT, client.beacon()).await.is_err() {
-            tracing::warn!("{}", complaint(&client, FIRST_COMPLAINT));
+        if timeout(FIRST_WARNING, client.beacon()).await.is_err() {
+            tracing::warn!("{}", explain_timeout(&client, FIRST_WARNING));
         }
         let (mut status, mut last, mut shown) = (client.status(), None, 0);
         loop {
@@ -70,7 +70,7 @@ fn source(follow: &Follow) -> Result<Source> {
     Ok(sources.into_iter().flatten().next().expect("clap demands a source"))
 }
 
-fn complaint(client: &Client, waited: Duration) -> String {
+fn explain_timeout(client: &Client, waited: Duration) -> String {
     let cause = client.last_problem().unwrap_or_else(|| {
         "check that the server runs on this transport and under this CA".to_owned()
     });

@@ -4,11 +4,10 @@ use std::{
     time::{Duration, SystemTime},
 };
 
+use cll_pki::rfc3339;
 use humantime::format_duration;
 
-use cll_pki::rfc3339;
-
-use crate::terms::MAX_SPAN;
+use crate::metadata::MAX_SPAN;
 
 /// Why a package, a setting or a socket cannot be used.
 #[derive(Debug, thiserror::Error)]
@@ -42,7 +41,7 @@ pub enum Error {
     /// A package is damaged in this way.
     #[error("the package is damaged: {0}; copy it from the server again")]
     Damaged(&'static str),
-    /// A package has run out.
+    /// A package has expired.
     #[error(
         "the package has expired: it ran out at {} and the time here is {}; copy the server's \
          present one, or correct the clock",
@@ -102,7 +101,7 @@ impl Error {
     }
 
     #[cfg(any(feature = "tokio", feature = "server"))]
-    pub(crate) fn unless_multicast(group: std::net::SocketAddr) -> Result<(), Self> {
+    pub(crate) fn check_multicast(group: std::net::SocketAddr) -> Result<(), Self> {
         if group.ip().is_multicast() && group.port() != 0 {
             return Ok(());
         }
@@ -113,7 +112,7 @@ impl Error {
     }
 
     #[cfg(any(feature = "tokio", feature = "server"))]
-    pub(crate) fn unless_broadcast_port(port: u16) -> Result<(), Self> {
+    pub(crate) fn check_broadcast_port(port: u16) -> Result<(), Self> {
         if port != 0 {
             return Ok(());
         }
@@ -132,32 +131,32 @@ impl From<cll_pki::FileError> for Error {
     }
 }
 
-/// Why a message, or the beacon that a client names, is turned down.
+/// Why a message, or the beacon that a client names, is refused.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, thiserror::Error)]
 #[non_exhaustive]
 pub enum Refusal {
-    /// Its length or padding is wrong.
+    /// The message's length or padding is wrong.
     #[error("it has the wrong length or padding")]
     Malformed,
-    /// Its version or kind is unknown.
+    /// The message's version or kind is unknown.
     #[error("its version or kind is unknown")]
     Unsupported,
-    /// No package here has its fingerprint.
+    /// No package here has the beacon's fingerprint.
     #[error("no package here covers it")]
     NotCovered,
-    /// It is further from the time here than the skew allows.
+    /// The message is further from the time here than the skew allows.
     #[error("it is too far from the time here: a clock is wrong, or it is a replay")]
     OutsideWindow,
-    /// It does not match its fingerprint or digest.
+    /// The message does not match its fingerprint or digest.
     #[error("it does not match its fingerprint")]
     Forged,
-    /// It is older than the previous beacon.
+    /// The beacon is older than the previous beacon.
     #[error("it is neither the current nor the previous beacon")]
     Outdated,
-    /// It comes from an older server than the one that is followed.
+    /// The beacon comes from an older server than the one that is followed.
     #[error("it comes from an older server than the one that is followed")]
     OtherServer,
-    /// Its hash puzzle has fewer zero bits than are demanded.
+    /// The message's hash puzzle has fewer zero bits than are demanded.
     #[error("its hash puzzle is too easy")]
     TooEasy,
     /// This host has no current beacon to judge by.

@@ -5,9 +5,9 @@ use ring::hmac;
 
 use crate::{
     Beacon, Error, Package, Schedule,
-    beacon::{Claim, Series},
+    beacon::{RawBeacon, Series},
     emergency::MAX_CERTIFICATE_LEN,
-    terms::{self, LOOK_BACK, MAX_SPAN, Terms},
+    metadata::{self, LOOK_BACK, MAX_SPAN, Metadata},
     time, wire,
 };
 
@@ -51,7 +51,7 @@ impl Generator {
         Ok(Self { schedule, series, secret, certificate, key })
     }
 
-    /// When its beacons are due.
+    /// When the beacons are due.
     pub fn schedule(&self) -> Schedule {
         self.schedule
     }
@@ -64,27 +64,27 @@ impl Generator {
     /// Any beacon, due or not. Only an [`Emitter`](crate::Emitter) should decide what goes out.
     pub fn beacon(&self, index: u32) -> Beacon {
         let value = wire::prefix(hmac::sign(&self.secret, &index.to_be_bytes()).as_ref());
-        Beacon { claim: Claim { series: self.series, index, value }, schedule: self.schedule }
+        Beacon { raw: RawBeacon { series: self.series, index, value }, schedule: self.schedule }
     }
 
     /// The package to publish while beacon `index` is current. Each covers `span` and is followed
     /// by the next after half of it, so a fresh copy lasts at least half a span.
     pub fn package(&self, index: u32, span: Duration) -> Result<Package, Error> {
-        self.sign(self.published_terms(index, span)?)
+        self.sign(self.due_metadata(index, span)?)
     }
 
-    pub(crate) fn published_terms(&self, index: u32, span: Duration) -> Result<Terms, Error> {
+    pub(crate) fn due_metadata(&self, index: u32, span: Duration) -> Result<Metadata, Error> {
         let len = u32::try_from(time::millis(span).div_ceil(self.schedule.period)).ok();
         let len = len.filter(|len| (2..=MAX_SPAN).contains(len));
         let len = len.ok_or(Error::Span { span, period: self.schedule.period() })?;
-        Ok(self.terms(index, len / 2, len))
+        Ok(self.metadata(index, len / 2, len))
     }
 
-    /// Of packages that cover `len` beacons and begin every `stride`, the latest with `index`.
-    pub(crate) fn terms(&self, index: u32, stride: u32, len: u32) -> Terms {
+    /// Packages cover `len` beacons and begin every `stride`. This is the latest that has `index`.
+    pub(crate) fn metadata(&self, index: u32, stride: u32, len: u32) -> Metadata {
         let before = index.saturating_sub(1) / stride * stride;
-        Terms {
-            signer: terms::key_id(self.key.public_key()),
+        Metadata {
+            signer: metadata::key_id(self.key.public_key()),
             series: self.series,
             schedule: self.schedule,
             first: before.saturating_sub(LOOK_BACK) + 1,
@@ -92,13 +92,14 @@ impl Generator {
         }
     }
 
-    pub(crate) fn sign(&self, terms: Terms) -> Result<Package, Error> {
-        let id = terms.id();
-        let fingerprints: Vec<_> = (terms.first..=terms.last)
-            .map(|index| terms::fingerprint(&id, &self.beacon(index).claim))
+    pub(crate) fn sign(&self, metadata: Metadata) -> Result<Package, Error> {
+        let id = metadata.id();
+        let fingerprints: Vec<_> = (metadata.first..=metadata.last)
+            .map(|index| metadata::fingerprint(&id, &self.beacon(index).raw))
             .collect();
-        let signature = self.key.sign(&terms.to_be_signed(&terms::part_digests(&fingerprints)))?;
-        Ok(Package { terms, id, certificate: self.certificate.clone(), signature, fingerprints })
+        let signature =
+            self.key.sign(&metadata.to_be_signed(&metadata::part_digests(&fingerprints)))?;
+        Ok(Package { metadata, id, certificate: self.certificate.clone(), signature, fingerprints })
     }
 }
 

@@ -14,12 +14,12 @@ mod error;
 #[doc(hidden)]
 pub mod fuzzing;
 mod generator;
+mod metadata;
 mod package;
 mod request;
 mod schedule;
 #[cfg(feature = "server")]
 mod server;
-mod terms;
 mod time;
 mod verifier;
 mod wire;

@@ -4,10 +4,10 @@ use cll_pki::{Certificate, Role, TrustBundle};
 
 use crate::{
     Error, Schedule,
-    beacon::Claim,
-    terms::{self, PackageId, Terms},
+    beacon::RawBeacon,
+    metadata::{self, Metadata, PackageId},
     time,
-    wire::{self, Digest, Fields, VERSION},
+    wire::{self, Digest, Reader, VERSION},
 };
 
 const MAGIC: [u8; 7] = *b"CLLBPKG";
@@ -18,7 +18,7 @@ const MAX_FILE_LEN: u64 = 33 << 20;
 /// them. Whether that holder is trusted is for [`verify`](Self::verify) to say.
 #[derive(Clone, PartialEq, Eq)]
 pub struct Package {
-    pub(crate) terms: Terms,
+    pub(crate) metadata: Metadata,
     pub(crate) id: PackageId,
     pub(crate) certificate: Certificate,
     pub(crate) signature: Vec<u8>,
@@ -28,7 +28,7 @@ pub struct Package {
 impl Package {
     /// Parses a package and checks its signature.
     pub fn from_bytes(bytes: &[u8]) -> Result<Self, Error> {
-        let mut fields = Fields(bytes);
+        let mut fields = Reader(bytes);
         match fields.array::<8>() {
             Some([VERSION, magic @ ..]) if magic == MAGIC => {}
             Some([version, magic @ ..]) if magic == MAGIC => {
@@ -38,22 +38,22 @@ impl Package {
         }
         let package = Self::read(fields)?;
         let key = package.certificate.public_key();
-        let signed = package.terms.to_be_signed(&terms::part_digests(&package.fingerprints));
+        let signed = package.metadata.to_be_signed(&metadata::part_digests(&package.fingerprints));
         if !key.verifies(&signed, &package.signature) {
             return Err(Error::Damaged("its signature does not match"));
         }
         Ok(package)
     }
 
-    fn read(mut fields: Fields<'_>) -> Result<Self, Error> {
+    fn read(mut fields: Reader<'_>) -> Result<Self, Error> {
         let wrong_length = || Error::Damaged("it is cut short or has bytes added");
-        let certificate = Certificate::from_der(fields.counted().ok_or_else(wrong_length)?)
+        let certificate = Certificate::from_der(fields.length_prefixed().ok_or_else(wrong_length)?)
             .map_err(|_| Error::Damaged("its certificate cannot be read"))?;
-        let terms =
-            Terms::read(&mut fields).ok_or(Error::Damaged("its schedule cannot be read"))?;
-        let signature = fields.counted().ok_or_else(wrong_length)?.to_vec();
-        let fingerprints = fields.digests(terms.count()).ok_or_else(wrong_length)?.to_vec();
-        Ok(Self { terms, id: terms.id(), certificate, signature, fingerprints })
+        let metadata =
+            Metadata::read(&mut fields).ok_or(Error::Damaged("its schedule cannot be read"))?;
+        let signature = fields.length_prefixed().ok_or_else(wrong_length)?.to_vec();
+        let fingerprints = fields.digests(metadata.count()).ok_or_else(wrong_length)?.to_vec();
+        Ok(Self { metadata, id: metadata.id(), certificate, signature, fingerprints })
     }
 
     /// Reads a file of up to 33 MiB.
@@ -71,9 +71,9 @@ impl Package {
         [
             &[VERSION][..],
             &MAGIC,
-            &wire::counted(self.certificate.der()),
-            &self.terms.to_bytes(),
-            &wire::counted(&self.signature),
+            &wire::length_prefixed(self.certificate.der()),
+            &self.metadata.to_bytes(),
+            &wire::length_prefixed(&self.signature),
             self.fingerprints.as_flattened(),
         ]
         .concat()
@@ -96,29 +96,29 @@ impl Package {
 
     /// The schedule that its beacons belong to.
     pub fn schedule(&self) -> Schedule {
-        self.terms.schedule
+        self.metadata.schedule
     }
 
-    /// The beacons that it has fingerprints of.
+    /// The indices of the beacons whose fingerprints the package holds.
     pub fn indices(&self) -> RangeInclusive<u32> {
-        self.terms.first..=self.terms.last
+        self.metadata.first..=self.metadata.last
     }
 
     /// When its first beacon is due.
     pub fn begins(&self) -> SystemTime {
-        time::system_time(self.terms.begins())
+        time::system_time(self.metadata.begins())
     }
 
     /// When its last beacon is replaced.
     pub fn ends(&self) -> SystemTime {
-        time::system_time(self.terms.ends())
+        time::system_time(self.metadata.ends())
     }
 
-    /// Costs one hash.
-    pub(crate) fn confirms(&self, claim: &Claim) -> bool {
-        let at = claim.index.checked_sub(self.terms.first);
+    /// Whether the beacon matches its fingerprint. This costs one hash.
+    pub(crate) fn matches(&self, raw: &RawBeacon) -> bool {
+        let at = raw.index.checked_sub(self.metadata.first);
         let expected = at.and_then(|at| self.fingerprints.get(at as usize));
-        expected == Some(&terms::fingerprint(&self.id, claim))
+        expected == Some(&metadata::fingerprint(&self.id, raw))
     }
 }
 

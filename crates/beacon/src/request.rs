@@ -6,10 +6,10 @@ use crate::{
 
 /// What a host asks of a server that does not broadcast.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct Request(pub(crate) Wanted);
+pub struct Request(pub(crate) RequestKind);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Wanted {
+pub(crate) enum RequestKind {
     Beacon,
     Certificate,
     Header,
@@ -18,7 +18,7 @@ pub(crate) enum Wanted {
 
 impl Request {
     /// Asks for the current beacon.
-    pub const BEACON: Self = Self(Wanted::Beacon);
+    pub const BEACON: Self = Self(RequestKind::Beacon);
 
     /// What a request for the beacon is padded to, and the most that a server may demand. It
     /// crosses any IPv6 path in one piece.
@@ -27,10 +27,10 @@ impl Request {
     /// The datagram to send, padded so that no server finds it too short.
     pub fn to_bytes(self) -> Vec<u8> {
         let (kind, name, len) = match &self.0 {
-            Wanted::Beacon => (Kind::Beacon, &[][..], Self::PADDED_LEN),
-            Wanted::Certificate => (Kind::Certificate, &[][..], MAX_MESSAGE_LEN),
-            Wanted::Header => (Kind::Header, &[][..], MAX_MESSAGE_LEN),
-            Wanted::Part(name) => (Kind::Part, &name[..], MAX_MESSAGE_LEN),
+            RequestKind::Beacon => (Kind::Beacon, &[][..], Self::PADDED_LEN),
+            RequestKind::Certificate => (Kind::Certificate, &[][..], MAX_MESSAGE_LEN),
+            RequestKind::Header => (Kind::Header, &[][..], MAX_MESSAGE_LEN),
+            RequestKind::Part(name) => (Kind::Part, &name[..], MAX_MESSAGE_LEN),
         };
         let mut message = Kind::Request.message(&[&[kind as u8], name]);
         message.resize(len, 0);
@@ -38,7 +38,7 @@ impl Request {
     }
 }
 
-impl Wanted {
+impl RequestKind {
     pub(crate) fn parse(message: &[u8]) -> Option<Self> {
         match wire::open(message).ok()? {
             (Kind::Request, [0x20]) => Some(Self::Beacon),

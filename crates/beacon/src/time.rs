@@ -1,12 +1,12 @@
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-/// Milliseconds, since 1970 where they are a time.
+/// A duration, or a time since 1970, in milliseconds.
 pub(crate) type Millis = u64;
 
 /// The last second of the year 9999, beyond which times cannot be printed.
 pub(crate) const END_OF_TIME: Millis = 253_402_300_799_000;
 
-/// Readings of the two clocks, which the cores never take themselves.
+/// Readings of the two clocks, which the verifier and the emitter never take themselves.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Now {

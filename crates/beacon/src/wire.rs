@@ -47,7 +47,7 @@ pub(crate) fn open(message: &[u8]) -> Result<(Kind, &[u8]), Refusal> {
     if message.len() > MAX_PADDED_LEN {
         return Err(Refusal::Malformed);
     }
-    let mut fields = Fields(message);
+    let mut fields = Reader(message);
     let kind = match fields.array().ok_or(Refusal::Malformed)? {
         [VERSION, 0x20] => Kind::Beacon,
         [VERSION, 0x21] => Kind::Certificate,
@@ -56,15 +56,15 @@ pub(crate) fn open(message: &[u8]) -> Result<(Kind, &[u8]), Refusal> {
         [VERSION, 0x24] => Kind::Request,
         _ => return Err(Refusal::Unsupported),
     };
-    let body = fields.counted().filter(|body| body.len() <= MAX_MESSAGE_LEN - ENVELOPE_LEN);
+    let body = fields.length_prefixed().filter(|body| body.len() <= MAX_MESSAGE_LEN - ENVELOPE_LEN);
     let is_padding = fields.0.iter().fold(0, |any, byte| any | byte) == 0;
     Ok((kind, body.filter(|_| is_padding).ok_or(Refusal::Malformed)?))
 }
 
 /// The bytes that are still to be read.
-pub(crate) struct Fields<'a>(pub(crate) &'a [u8]);
+pub(crate) struct Reader<'a>(pub(crate) &'a [u8]);
 
-impl<'a> Fields<'a> {
+impl<'a> Reader<'a> {
     pub(crate) fn array<const N: usize>(&mut self) -> Option<[u8; N]> {
         self.0.split_off(..N)?.try_into().ok()
     }
@@ -74,12 +74,12 @@ impl<'a> Fields<'a> {
     }
 
     /// A field that follows its 16-bit length.
-    pub(crate) fn counted(&mut self) -> Option<&'a [u8]> {
+    pub(crate) fn length_prefixed(&mut self) -> Option<&'a [u8]> {
         let len = u16::from_be_bytes(self.array()?);
         self.0.split_off(..usize::from(len))
     }
 
-    /// All that is left, if that is exactly `count` digests.
+    /// The remaining bytes, if they are exactly `count` digests.
     pub(crate) fn digests(self, count: usize) -> Option<&'a [Digest]> {
         match self.0.as_chunks() {
             (digests, []) if digests.len() == count => Some(digests),
@@ -88,8 +88,8 @@ impl<'a> Fields<'a> {
     }
 }
 
-/// The inverse of [`Fields::counted`].
-pub(crate) fn counted(field: &[u8]) -> Vec<u8> {
+/// The inverse of [`Reader::length_prefixed`].
+pub(crate) fn length_prefixed(field: &[u8]) -> Vec<u8> {
     [&(field.len() as u16).to_be_bytes(), field].concat()
 }
 

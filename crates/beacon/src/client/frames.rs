@@ -36,18 +36,18 @@ pub(super) fn listen(shared: &Arc<Shared>, name: String) -> Result<(), Error> {
 }
 
 fn receive(shared: &Weak<Shared>, mut ring: PacketRing, name: &str, waker: &Waker) {
-    let mut last_heard = Now::read().monotonic;
+    let mut last_received = Now::read().monotonic;
     while let Some(shared) = shared.upgrade() {
         let now = Now::read();
-        let hear =
-            |frame: &mut [u8]| shared.hear(now, frame.get(ETHERNET_LEN..).unwrap_or_default());
-        if (0..BATCH).take_while(|_| ring.receiver.receive(hear)).count() > 0 {
-            last_heard = now.monotonic;
-        } else if now.monotonic - last_heard > SILENCE {
-            last_heard = now.monotonic;
+        let deliver =
+            |frame: &mut [u8]| shared.receive(now, frame.get(ETHERNET_LEN..).unwrap_or_default());
+        if (0..BATCH).take_while(|_| ring.receiver.receive(deliver)).count() > 0 {
+            last_received = now.monotonic;
+        } else if now.monotonic - last_received > SILENCE {
+            last_received = now.monotonic;
             match open(name) {
                 Ok(reopened) => ring = reopened,
-                Err(error) => shared.note(error),
+                Err(error) => shared.report(error),
             }
         } else {
             let readable = Interest { fd: ring.as_fd(), read: true, write: false };
@@ -55,7 +55,7 @@ fn receive(shared: &Weak<Shared>, mut ring: PacketRing, name: &str, waker: &Wake
                 Ok([false, _]) => {}
                 Ok([true, _]) => ring.clear_error(),
                 Err(error) => {
-                    shared.note(error);
+                    shared.report(error);
                     thread::sleep(WAIT);
                 }
             }

@@ -1,4 +1,4 @@
-//! Sources that send unasked.
+//! Sources that broadcast or multicast their beacons.
 
 use std::{
     io,
@@ -25,21 +25,21 @@ fn bind_shared(address: SocketAddr) -> io::Result<Socket> {
     if address.is_ipv6() {
         socket.set_only_v6(true)?;
     }
-    // A small buffer only loses more in a flood.
+    // If this fails, the smaller buffer only loses more datagrams in a flood.
     let _ = socket.set_recv_buffer_size(RECEIVE_BUFFER);
     socket.bind(&address.into())?;
     Ok(socket)
 }
 
 pub(super) fn broadcast_socket(port: u16) -> Result<UdpSocket, Error> {
-    Error::unless_broadcast_port(port)?;
+    Error::check_broadcast_port(port)?;
     bind_shared((Ipv4Addr::UNSPECIFIED, port).into())
         .and_then(|socket| UdpSocket::from_std(socket.into()))
         .map_err(|cause| Error::io(format!("listen on UDP port {port}"), cause))
 }
 
 pub(super) fn multicast_socket(group: SocketAddr, interface: u32) -> Result<UdpSocket, Error> {
-    Error::unless_multicast(group)?;
+    Error::check_multicast(group)?;
     let join = || {
         let socket = bind_shared((unspecified(group), group.port()).into())?;
         match group.ip() {
@@ -61,9 +61,9 @@ pub(super) async fn datagrams(shared: Arc<Shared>, socket: UdpSocket) {
     let mut buffer = [0; MAX_MESSAGE_LEN];
     loop {
         match socket.recv(&mut buffer).await {
-            Ok(len) => shared.hear(Now::read(), &buffer[..len]),
+            Ok(len) => shared.receive(Now::read(), &buffer[..len]),
             Err(cause) => {
-                shared.note(Error::io("receive", cause));
+                shared.report(Error::io("receive", cause));
                 sleep(ERROR_PAUSE).await;
             }
         }

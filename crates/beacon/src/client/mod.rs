@@ -1,18 +1,18 @@
 //! A verifier that tokio keeps up to date.
 
-mod ask;
 #[cfg(feature = "linux")]
 mod frames;
 mod listen;
+mod maintenance;
+mod poll;
 mod shared;
-mod upkeep;
 
 use std::{net::SocketAddr, path::PathBuf, sync::Arc};
 
 use cll_pki::TrustBundle;
 use tokio::{sync::watch, task::JoinSet};
 
-use self::{shared::Shared, upkeep::PackageFile};
+use self::{maintenance::PackageFile, shared::Shared};
 use crate::{Beacon, DomainName, Error, Now, Refusal, Status, Verifier, VerifierConfig};
 
 /// Where a [`Client`] gets its beacons. None of these needs to be trusted.
@@ -26,7 +26,7 @@ pub enum Source {
     Broadcast(u16),
     /// A multicast group.
     Multicast {
-        /// Its IPv4 or IPv6 address, and its port.
+        /// The group's IPv4 or IPv6 address, and its port.
         group: SocketAddr,
         /// The index of the interface to join it on, or 0 to let the routes decide.
         interface: u32,
@@ -52,7 +52,7 @@ pub struct ClientConfig {
     pub source: Source,
     /// A package file. It must be good at the start, and is read again whenever it changes.
     pub package: Option<PathBuf>,
-    /// What to tolerate.
+    /// The verifier's tolerances.
     pub verifier: VerifierConfig,
 }
 
@@ -85,24 +85,27 @@ impl Client {
             file.refresh(&shared).await?;
         }
 
-        let (mut tasks, inlet) = (JoinSet::new(), Arc::clone(&shared));
+        let (mut tasks, for_source) = (JoinSet::new(), Arc::clone(&shared));
         match config.source {
             #[cfg(feature = "linux")]
-            Source::Interface(name) => frames::listen(&inlet, name)?,
+            Source::Interface(name) => frames::listen(&for_source, name)?,
             Source::Broadcast(port) => {
-                tasks.spawn(listen::datagrams(inlet, listen::broadcast_socket(port)?));
+                tasks.spawn(listen::datagrams(for_source, listen::broadcast_socket(port)?));
             }
             Source::Multicast { group, interface } => {
-                tasks.spawn(listen::datagrams(inlet, listen::multicast_socket(group, interface)?));
+                tasks.spawn(listen::datagrams(
+                    for_source,
+                    listen::multicast_socket(group, interface)?,
+                ));
             }
             Source::Unicast(server) => {
-                tasks.spawn(ask::unicast(inlet, server));
+                tasks.spawn(poll::unicast(for_source, server));
             }
             Source::Dns { server, zone } => {
-                tasks.spawn(ask::dns(inlet, server, zone));
+                tasks.spawn(poll::dns(for_source, server, zone));
             }
         }
-        tasks.spawn(upkeep::run_checks(Arc::clone(&shared)));
+        tasks.spawn(maintenance::run_checks(Arc::clone(&shared)));
         if let Some(file) = file {
             tasks.spawn(file.follow(Arc::clone(&shared)));
         }
@@ -131,7 +134,7 @@ impl Client {
         *self.status.borrow_and_update()
     }
 
-    /// Judges the beacon that a peer built its puzzle from. See [`Verifier::accept`].
+    /// Checks the beacon that a peer built its puzzle from. See [`Verifier::accept`].
     pub fn accept(&self, claimed: &[u8]) -> Result<Beacon, Refusal> {
         self.shared.verifier().accept(Now::read(), claimed)
     }

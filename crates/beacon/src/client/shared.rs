@@ -8,7 +8,7 @@ use crate::{Heard, Now, Refusal, Status, Verifier};
 
 #[derive(Debug)]
 enum Problem {
-    /// Kept apart, since a flood brings a million a second and formatting them is slow.
+    /// Kept unformatted, since a flood brings a million a second and formatting them is slow.
     Refused(Refusal),
     Other(String),
 }
@@ -38,20 +38,20 @@ impl Shared {
         self.status.subscribe()
     }
 
-    pub(super) fn hear(&self, now: Now, message: &[u8]) {
+    pub(super) fn receive(&self, now: Now, message: &[u8]) {
         let heard = self.verifier().handle_message(now, message);
         match heard {
             Ok(Heard::Beacon(_) | Heard::Package) => {
                 *lock(&self.problem) = None;
                 self.publish();
             }
-            // These say less than what they would displace.
+            // These outcomes say less than the problem that they would replace.
             Ok(Heard::Nothing) | Err(Refusal::NotCovered | Refusal::Unsupported) => {}
             Err(refusal) => *lock(&self.problem) = Some(Problem::Refused(refusal)),
         }
     }
 
-    pub(super) fn note(&self, problem: impl ToString) {
+    pub(super) fn report(&self, problem: impl ToString) {
         *lock(&self.problem) = Some(Problem::Other(problem.to_string()));
     }
 

@@ -1,11 +1,11 @@
 //! Beacons and short packages as TXT records.
 
+#[cfg(feature = "server")]
+pub(crate) mod fast_path;
 #[cfg(feature = "tokio")]
 pub(crate) mod query;
 #[cfg(all(test, feature = "server", feature = "tokio"))]
 mod samples;
-#[cfg(feature = "server")]
-pub(crate) mod shortcut;
 #[cfg(feature = "server")]
 pub(crate) mod zone;
 
@@ -48,7 +48,7 @@ impl fmt::Display for DomainName {
 }
 
 impl DomainName {
-    /// Whether it is in `zone`, which has an address only for `ns`.
+    /// Whether this name is in `zone`, which has an address only for `ns`.
     #[cfg(feature = "server")]
     pub(crate) fn lacks_address_in(&self, zone: &Self) -> bool {
         zone.0.zone_of(&self.0) && self.to_string() != format!("ns.{zone}")

@@ -6,15 +6,15 @@ use hickory_proto::{
 };
 
 use super::DomainName;
-use crate::{MAX_MESSAGE_LEN, Request, beacon::Claim, request::Wanted};
+use crate::{MAX_MESSAGE_LEN, Request, beacon::RawBeacon, request::RequestKind};
 
 /// The query's id is not checked, since every answer is verified anyway.
 pub(crate) fn question(zone: &DomainName, request: Request) -> Vec<u8> {
     let name = match request.0 {
-        Wanted::Beacon => zone.0.clone(),
-        Wanted::Certificate => zone.child("certificate"),
-        Wanted::Header => zone.child("header"),
-        Wanted::Part(name) => zone.child(&format!("part-{}", hex::encode(name))),
+        RequestKind::Beacon => zone.0.clone(),
+        RequestKind::Certificate => zone.child("certificate"),
+        RequestKind::Header => zone.child("header"),
+        RequestKind::Part(name) => zone.child(&format!("part-{}", hex::encode(name))),
     };
     let mut query = Message::query();
     query.metadata.recursion_desired = true;
@@ -46,12 +46,12 @@ fn parse(text: &str) -> Option<Vec<u8>> {
         message.resize(MAX_MESSAGE_LEN, 0);
         return Some(message);
     }
-    let claim = Claim {
+    let raw = RawBeacon {
         series: hex::FromHex::from_hex(field("series=")?).ok()?,
         index: field("index=")?.parse().ok()?,
         value: hex::FromHex::from_hex(field("beacon=")?).ok()?,
     };
-    Some(claim.message())
+    Some(raw.message())
 }
 
 #[cfg(test)]

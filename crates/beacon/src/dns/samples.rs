@@ -9,7 +9,7 @@ use super::{
     query,
     zone::{Transport, Zone},
 };
-use crate::{Emitter, EmitterConfig, Folder, MAX_MESSAGE_LEN, Now, Request, request::Wanted};
+use crate::{Emitter, EmitterConfig, Folder, MAX_MESSAGE_LEN, Now, Request, request::RequestKind};
 
 const SAMPLES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/samples/v1");
 
@@ -30,7 +30,7 @@ fn each_query_gets_its_response_and_each_response_holds_its_message() {
             ["", "-request", "-dns-query", "-dns-response"]
                 .map(|kind| fs::read(format!("{SAMPLES}/{name}{kind}.bin")).unwrap());
         // The first two bytes are a random id.
-        let question = query::question(&zone.name, Request(Wanted::parse(&request).unwrap()));
+        let question = query::question(&zone.name, Request(RequestKind::parse(&request).unwrap()));
         assert_eq!(question[2..], asked[2..], "{name}");
         let answered = zone.respond(&asked, Some(emitter.offer().unwrap()), Transport::Tcp);
         assert_eq!(answered.as_ref(), Some(&response), "{name}");

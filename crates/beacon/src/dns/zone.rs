@@ -12,13 +12,13 @@ use hickory_proto::{
 };
 
 use super::DomainName;
-use crate::{Offer, Schedule, beacon::Claim, request::Wanted};
+use crate::{Offer, Schedule, beacon::RawBeacon, request::RequestKind};
 
 /// Longer answers need TCP whatever the client offers, which limits what a forged query reflects.
 const MAX_UDP_LEN: usize = 512;
 /// The largest query that is read.
 pub(crate) const MAX_QUERY_LEN: usize = 1232;
-/// For the records that never change.
+/// The TTL of the records that never change.
 const FIXED_TTL: u32 = 3600;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -31,7 +31,7 @@ pub(crate) enum Transport {
 pub(crate) struct Zone {
     pub(super) name: DomainName,
     nameservers: Vec<Name>,
-    /// Of `ns` in the zone, which is the name server unless others are named.
+    /// The addresses of `ns` in the zone, which is the name server unless others are named.
     addresses: Vec<IpAddr>,
     pub(super) ttl: u32,
 }
@@ -53,7 +53,7 @@ impl Zone {
         Self { name, nameservers, addresses, ttl: (schedule.period().as_secs() / 2) as u32 }
     }
 
-    /// The response to `query`, unless it deserves none. A paused server has no `offer`.
+    /// The response to `query`, if it is a query at all. A paused server has no `offer`.
     pub(crate) fn respond(
         &self,
         query: &[u8],
@@ -126,7 +126,7 @@ impl Zone {
         let label = match labels.len() - self.name.0.iter().len() {
             0 => {
                 return Some(match kind {
-                    _ if wants_text => vec![txt(&beacon_text(offer.beacon().claim))],
+                    _ if wants_text => vec![txt(&beacon_text(offer.beacon().raw))],
                     RecordType::SOA => vec![self.soa()],
                     RecordType::NS => {
                         self.nameservers.iter().map(|name| RData::NS(NS(name.clone()))).collect()
@@ -143,26 +143,26 @@ impl Zone {
                 let is_asked = |data: &RData| [data.record_type(), RecordType::ANY].contains(&kind);
                 return Some(addresses.filter(is_asked).collect());
             }
-            b"certificate" => Wanted::Certificate,
-            b"header" => Wanted::Header,
-            other => Wanted::Part(hex::FromHex::from_hex(other.strip_prefix(b"part-")?).ok()?),
+            b"certificate" => RequestKind::Certificate,
+            b"header" => RequestKind::Header,
+            other => RequestKind::Part(hex::FromHex::from_hex(other.strip_prefix(b"part-")?).ok()?),
         };
         let message = offer.message(wanted)?;
         Some(Vec::from_iter(wants_text.then(|| txt(&message_text(message)))))
     }
 
-    /// Nothing transfers this zone, so only the last field matters: how long a "no" is cached.
+    /// Nothing transfers this zone, so only the last field matters: the negative caching TTL.
     fn soa(&self) -> RData {
         let (primary, contact) = (self.nameservers[0].clone(), self.name.child("hostmaster"));
         RData::SOA(SOA::new(primary, contact, 1, 3600, 600, 86_400, self.ttl))
     }
 }
 
-pub(super) fn beacon_text(Claim { series, index, value }: Claim) -> String {
+pub(super) fn beacon_text(RawBeacon { series, index, value }: RawBeacon) -> String {
     format!("v=1 series={} index={index} beacon={}", hex::encode(series), hex::encode(value))
 }
 
-/// The client puts the final zeros back.
+/// Leaves out the message's trailing zeros, which the client restores.
 fn message_text(message: &[u8]) -> String {
     let len = message.iter().rposition(|&byte| byte != 0).map_or(0, |last| last + 1);
     format!("v=1 message={}", hex::encode(&message[..len]))

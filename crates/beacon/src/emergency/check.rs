@@ -2,10 +2,10 @@ use std::{sync::Arc, time::SystemTime};
 
 use cll_pki::{Certificate, Role, TrustBundle};
 
-use super::{Header, pile::Candidate, puzzle::NONCE_LEN};
+use super::{Header, candidates::Candidate, puzzle::NONCE_LEN};
 use crate::{
     Error,
-    terms::{self, KeyId},
+    metadata::{self, KeyId},
     time::{self, Millis},
     wire::ENVELOPE_LEN,
 };
@@ -20,7 +20,7 @@ pub(crate) struct Signer {
 
 impl Signer {
     pub(crate) fn new(certificate: Certificate, trusted_until: SystemTime) -> Self {
-        let id = terms::key_id(certificate.public_key());
+        let id = metadata::key_id(certificate.public_key());
         Self { id, certificate, trusted_until: time::since_epoch(trusted_until) }
     }
 }
@@ -30,11 +30,11 @@ impl Signer {
 #[derive(Debug)]
 pub struct Check {
     pub(super) candidate: Candidate,
-    pub(super) against: Against,
+    pub(super) verify_with: VerifyWith,
 }
 
 #[derive(Debug)]
-pub(super) enum Against {
+pub(super) enum VerifyWith {
     Trust(Arc<TrustBundle>, SystemTime),
     Signer(Arc<Signer>),
 }
@@ -42,10 +42,10 @@ pub(super) enum Against {
 /// The outcome of a [`Check`], for [`Verifier::handle_checked`](crate::Verifier::handle_checked).
 #[derive(Debug)]
 #[must_use]
-pub struct Checked(pub(crate) Result<Proven, Error>);
+pub struct Checked(pub(crate) Result<Verified, Error>);
 
 #[derive(Debug)]
-pub(crate) enum Proven {
+pub(crate) enum Verified {
     Certificate(Arc<Signer>),
     Header(Arc<Signer>, Candidate),
 }
@@ -53,25 +53,25 @@ pub(crate) enum Proven {
 impl Check {
     /// Verifies one signature, or for a certificate one per link of its chain.
     pub fn run(self) -> Checked {
-        Checked(self.prove())
+        Checked(self.verify())
     }
 
-    fn prove(self) -> Result<Proven, Error> {
+    fn verify(self) -> Result<Verified, Error> {
         let body = &self.candidate[ENVELOPE_LEN..];
-        match self.against {
-            Against::Trust(trust, now) => {
+        match self.verify_with {
+            VerifyWith::Trust(trust, now) => {
                 let parsed = Certificate::from_der(&body[NONCE_LEN..]);
                 let certificate = parsed.map_err(|_| Error::Forged)?;
                 let trusted_until = trust.verify(&certificate, Role::Beacon, now)?;
-                Ok(Proven::Certificate(Arc::new(Signer::new(certificate, trusted_until))))
+                Ok(Verified::Certificate(Arc::new(Signer::new(certificate, trusted_until))))
             }
-            Against::Signer(signer) => {
+            VerifyWith::Signer(signer) => {
                 let header = Header::parse(body).ok_or(Error::Forged)?;
-                let signed = header.terms.to_be_signed(header.part_digests);
+                let signed = header.metadata.to_be_signed(header.part_digests);
                 if !signer.certificate.public_key().verifies(&signed, header.signature) {
                     return Err(Error::Forged);
                 }
-                Ok(Proven::Header(signer, self.candidate))
+                Ok(Verified::Header(signer, self.candidate))
             }
         }
     }

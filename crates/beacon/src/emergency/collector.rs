@@ -1,4 +1,4 @@
-//! The receiving side: from a pile of candidates to a whole package.
+//! The receiving side: from unverified candidates to a whole package.
 
 use std::{collections::VecDeque, sync::Arc, time::Duration};
 
@@ -6,28 +6,27 @@ use cll_pki::TrustBundle;
 
 use super::{
     Check, Header, PartName, Signer,
-    check::{Against, Proven},
-    part_name,
-    pile::Pile,
-    puzzle,
+    candidates::Candidates,
+    check::{Verified, VerifyWith},
+    part_name, puzzle,
 };
 use crate::{
     Heard, MAX_MESSAGE_LEN, Package, Refusal,
-    terms::{self, FINGERPRINTS_PER_PART, PackageId, Terms},
+    metadata::{self, FINGERPRINTS_PER_PART, Metadata, PackageId},
     time::{self, Millis},
     wire::{Digest, ENVELOPE_LEN, Kind},
 };
 
 /// Several signers and headers are kept, so that replays of genuine ones whose parts never come
-/// cannot keep out those of the live server.
+/// cannot displace the live server's.
 const MAX_SIGNERS: usize = 64;
-const MAX_ASSEMBLIES: usize = 8;
+const MAX_REASSEMBLIES: usize = 8;
 
 /// A package whose header is verified.
 #[derive(Debug)]
-struct Assembly {
+struct Reassembly {
     signer: Arc<Signer>,
-    terms: Terms,
+    metadata: Metadata,
     id: PackageId,
     signature: Vec<u8>,
     /// The digest of each part, until that part has come.
@@ -35,15 +34,15 @@ struct Assembly {
     fingerprints: Vec<Digest>,
 }
 
-impl Assembly {
+impl Reassembly {
     fn new(signer: Arc<Signer>, header: Header<'_>) -> Self {
         Self {
             signer,
-            terms: header.terms,
-            id: header.terms.id(),
+            metadata: header.metadata,
+            id: header.metadata.id(),
             signature: header.signature.to_vec(),
             missing: header.part_digests.iter().copied().map(Some).collect(),
-            fingerprints: vec![[0; 32]; header.terms.count()],
+            fingerprints: vec![[0; 32]; header.metadata.count()],
         }
     }
 
@@ -53,7 +52,7 @@ impl Assembly {
         let slot = slot.ok_or(Refusal::Malformed)?;
         let Some(expected) = self.missing[number] else { return Ok(()) };
         let (fingerprints, _) = bytes.as_chunks();
-        if terms::part_digest(fingerprints) != expected {
+        if metadata::part_digest(fingerprints) != expected {
             return Err(Refusal::Forged);
         }
         slot.copy_from_slice(fingerprints);
@@ -67,26 +66,26 @@ impl Assembly {
     }
 
     fn finish(self) -> (Package, Millis) {
-        let Self { signer, terms, id, signature, fingerprints, .. } = self;
+        let Self { signer, metadata, id, signature, fingerprints, .. } = self;
         let certificate = signer.certificate.clone();
-        (Package { terms, id, certificate, signature, fingerprints }, signer.trusted_until)
+        (Package { metadata, id, certificate, signature, fingerprints }, signer.trusted_until)
     }
 }
 
 #[derive(Debug, Default)]
 pub(crate) struct Collector {
-    pile: Pile,
+    candidates: Candidates,
     /// Newest first, as are the assemblies.
     signers: VecDeque<Arc<Signer>>,
-    assemblies: VecDeque<Assembly>,
+    reassemblies: VecDeque<Reassembly>,
 }
 
 impl Collector {
-    pub(crate) fn is_assembling(&self, terms: Terms) -> bool {
-        self.assemblies.iter().any(|assembly| assembly.terms == terms)
+    pub(crate) fn is_reassembling(&self, metadata: Metadata) -> bool {
+        self.reassemblies.iter().any(|reassembly| reassembly.metadata == metadata)
     }
 
-    /// Takes note of a certificate or a header.
+    /// Counts a certificate or a header as a candidate.
     pub(crate) fn observe(
         &mut self,
         now: Duration,
@@ -94,11 +93,11 @@ impl Collector {
         message: &[u8],
         min_bits: u8,
     ) -> Result<Heard, Refusal> {
-        // Short ones would let a flood carry more candidates than the pile is sized for.
+        // Short messages would let a flood carry more candidates than the table is sized for.
         if message.len() < MAX_MESSAGE_LEN {
             return Err(Refusal::Malformed);
         }
-        if !self.pile.is_observing() {
+        if !self.candidates.is_observing() {
             return Ok(Heard::Nothing);
         }
         let (bits, content) = puzzle::open(kind, body).ok_or(Refusal::Malformed)?;
@@ -106,7 +105,7 @@ impl Collector {
             return Err(Refusal::TooEasy);
         }
         if self.signers.iter().all(|signer| signer.certificate.der() != content) {
-            self.pile.observe(now, &message[..ENVELOPE_LEN + body.len()], bits);
+            self.candidates.observe(now, &message[..ENVELOPE_LEN + body.len()], bits);
         }
         Ok(Heard::Nothing)
     }
@@ -118,32 +117,35 @@ impl Collector {
         trust: &Arc<TrustBundle>,
     ) -> Option<Check> {
         self.signers.retain(|signer| time <= signer.trusted_until);
-        while let Some(candidate) = self.pile.pop(now) {
+        while let Some(candidate) = self.candidates.pop(now) {
             if candidate[1] == Kind::Certificate as u8 {
-                let against = Against::Trust(Arc::clone(trust), time::system_time(time));
-                return Some(Check { candidate, against });
+                let verify_with = VerifyWith::Trust(Arc::clone(trust), time::system_time(time));
+                return Some(Check { candidate, verify_with });
             }
-            let id = Header::parse(&candidate[ENVELOPE_LEN..]).map(|header| header.terms.signer);
+            let id = Header::parse(&candidate[ENVELOPE_LEN..]).map(|header| header.metadata.signer);
             let signers = self.signers.iter().filter(|signer| Some(signer.id) == id);
             match signers.max_by_key(|signer| signer.trusted_until) {
                 Some(signer) => {
-                    return Some(Check { candidate, against: Against::Signer(Arc::clone(signer)) });
+                    return Some(Check {
+                        candidate,
+                        verify_with: VerifyWith::Signer(Arc::clone(signer)),
+                    });
                 }
-                None => self.pile.set_aside(candidate),
+                None => self.candidates.defer(candidate),
             }
         }
         None
     }
 
-    pub(crate) fn learn(&mut self, proven: Proven) {
-        match proven {
-            Proven::Certificate(signer) => self.add_signer(signer),
-            Proven::Header(signer, message) => {
+    pub(crate) fn add_verified(&mut self, verified: Verified) {
+        match verified {
+            Verified::Certificate(signer) => self.add_signer(signer),
+            Verified::Header(signer, message) => {
                 if let Some(header) = Header::parse(&message[ENVELOPE_LEN..])
-                    && !self.is_assembling(header.terms)
+                    && !self.is_reassembling(header.metadata)
                 {
-                    self.assemblies.push_front(Assembly::new(signer, header));
-                    self.assemblies.truncate(MAX_ASSEMBLIES);
+                    self.reassemblies.push_front(Reassembly::new(signer, header));
+                    self.reassemblies.truncate(MAX_REASSEMBLIES);
                 }
             }
         }
@@ -153,34 +155,34 @@ impl Collector {
         self.signers.retain(|known| known.certificate != signer.certificate);
         self.signers.push_front(signer);
         self.signers.truncate(MAX_SIGNERS);
-        self.pile.reconsider();
+        self.candidates.retry_deferred();
     }
 
     /// With the last part, returns the package and when its signer's certificate expires.
     pub(crate) fn add_part(&mut self, body: &[u8]) -> Result<Option<(Package, Millis)>, Refusal> {
         let (name, bytes) = body.split_first_chunk().ok_or(Refusal::Malformed)?;
         let number = usize::from(name[4]);
-        let is_named = |assembly: &Assembly| part_name(&assembly.id, number) == *name;
-        let Some(at) = self.assemblies.iter().position(is_named) else { return Ok(None) };
-        self.assemblies[at].add(number, bytes)?;
-        if self.assemblies[at].missing().next().is_some() {
+        let is_named = |reassembly: &Reassembly| part_name(&reassembly.id, number) == *name;
+        let Some(at) = self.reassemblies.iter().position(is_named) else { return Ok(None) };
+        self.reassemblies[at].add(number, bytes)?;
+        if self.reassemblies[at].missing().next().is_some() {
             return Ok(None);
         }
-        Ok(self.assemblies.remove(at).map(Assembly::finish))
+        Ok(self.reassemblies.remove(at).map(Reassembly::finish))
     }
 
     /// The parts that the newest header still lacks.
     pub(crate) fn missing(&self) -> impl Iterator<Item = PartName> {
-        self.assemblies.front().into_iter().flat_map(Assembly::missing)
+        self.reassemblies.front().into_iter().flat_map(Reassembly::missing)
     }
 
     pub(crate) fn candidates(&self) -> usize {
-        self.pile.len()
+        self.candidates.len()
     }
 
     /// Frees all but the signers, while no package is needed.
-    pub(crate) fn rest(&mut self) {
-        self.pile = Pile::default();
-        self.assemblies.clear();
+    pub(crate) fn clear(&mut self) {
+        self.candidates = Candidates::default();
+        self.reassemblies.clear();
     }
 }

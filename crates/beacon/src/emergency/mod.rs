@@ -4,22 +4,22 @@
 //! parts. A forged part costs a host one hash. Certificates and headers cost a signature check,
 //! so they are observed first, and only the likely ones are verified.
 
+mod candidates;
 mod check;
 mod collector;
-mod deployment;
 mod header;
-mod pile;
 mod puzzle;
+mod short_package;
 
 pub use self::check::{Check, Checked};
 pub(crate) use self::{
     check::Signer,
     collector::Collector,
-    deployment::{Deployment, STRIDE, overlap},
     header::Header,
-    puzzle::{MAX_BITS, Stamped},
+    puzzle::{MAX_BITS, PuzzleMessage},
+    short_package::{STRIDE, ShortPackage, overlap},
 };
-use crate::{MAX_MESSAGE_LEN, terms::PackageId, wire::ENVELOPE_LEN};
+use crate::{MAX_MESSAGE_LEN, metadata::PackageId, wire::ENVELOPE_LEN};
 
 pub(crate) const MAX_CERTIFICATE_LEN: usize = MAX_MESSAGE_LEN - ENVELOPE_LEN - puzzle::NONCE_LEN;
 

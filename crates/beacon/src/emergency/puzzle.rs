@@ -9,7 +9,7 @@ use crate::{
 };
 
 pub(super) const NONCE_LEN: usize = 8;
-/// About a day of one core.
+/// A puzzle of this many bits takes one core about a day.
 pub(crate) const MAX_BITS: u8 = 40;
 
 fn seed(kind: Kind, content: &[u8]) -> Digest {
@@ -28,14 +28,14 @@ pub(super) fn open(kind: Kind, body: &[u8]) -> Option<(u8, &[u8])> {
 
 /// A full-size message with the best nonce found so far.
 #[derive(Debug, Clone)]
-pub(crate) struct Stamped {
+pub(crate) struct PuzzleMessage {
     pub(crate) message: Vec<u8>,
     seed: Digest,
     tried: u64,
     bits: u8,
 }
 
-impl Stamped {
+impl PuzzleMessage {
     pub(crate) fn new(kind: Kind, content: &[u8]) -> Self {
         let (seed, nonce) = (seed(kind, content), [0; NONCE_LEN]);
         let mut message = kind.message(&[&nonce, content]);

@@ -1,15 +1,15 @@
 //! The server's side: what goes out, and when.
 
 mod offer;
-mod pacer;
+mod paced_clock;
 
 use std::{collections::VecDeque, fmt, sync::Arc, time::Duration};
 
 pub use self::offer::Offer;
-use self::pacer::Pacer;
+use self::paced_clock::PacedClock;
 use crate::{
     Error, Generator, Now,
-    emergency::{Deployment, MAX_BITS, STRIDE, Stamped},
+    emergency::{MAX_BITS, PuzzleMessage, STRIDE, ShortPackage},
     time::Millis,
     wire::Kind,
 };
@@ -67,11 +67,11 @@ impl fmt::Display for Pause {
 pub struct Emitter {
     generator: Arc<Generator>,
     config: EmitterConfig,
-    pacer: Pacer,
-    certificate: Stamped,
+    clock: PacedClock,
+    certificate: PuzzleMessage,
     /// The previous, present and next short package, and the number of the present one.
-    deployments: [Deployment; 3],
-    deployed: u32,
+    short_packages: [ShortPackage; 3],
+    package_number: u32,
     offer: Result<Arc<Offer>, Pause>,
     outbox: VecDeque<Vec<u8>>,
     ticks: usize,
@@ -87,14 +87,14 @@ impl Emitter {
             let cause = format!("a puzzle of {bits} bits takes too long; use at most {MAX_BITS}");
             return Err(Error::Setting(cause));
         }
-        let deployed = generator.schedule().index_at(now.wall).map_or(0, deployment_number);
+        let package_number = generator.schedule().index_at(now.wall).map_or(0, package_number_of);
         Ok(Self {
-            certificate: Stamped::new(Kind::Certificate, generator.certificate().der()),
-            deployments: deployments_around(&generator, deployed)?,
-            deployed,
+            certificate: PuzzleMessage::new(Kind::Certificate, generator.certificate().der()),
+            short_packages: packages_around(&generator, package_number)?,
+            package_number,
             generator,
             config,
-            pacer: Pacer::new(now),
+            clock: PacedClock::new(now),
             offer: Err(Pause::OffSchedule),
             outbox: VecDeque::new(),
             ticks: 0,
@@ -113,7 +113,7 @@ impl Emitter {
         self.outbox.clear();
         let is_tick = self.next_tick <= now.monotonic;
         if is_tick {
-            // Ticks keep their rhythm, but those missed in a pause are not made up.
+            // Ticks keep a steady rate, but ticks missed in a pause are skipped.
             self.next_tick = (self.next_tick + TICK).max(now.monotonic + TICK / 2);
         }
         let (time, index) = match self.due(now) {
@@ -124,7 +124,7 @@ impl Emitter {
             }
         };
         let is_new = self.offer().map(|offer| offer.beacon.index()) != Ok(index);
-        self.deploy(deployment_number(index))?;
+        self.switch_package(package_number_of(index))?;
         let offer = Arc::new(self.make_offer(index));
 
         if is_new || self.next_beacon <= now.monotonic {
@@ -148,44 +148,44 @@ impl Emitter {
         self.outbox.pop_front()
     }
 
-    /// What requests are answered from, as of the last timeout.
+    /// The messages that requests are answered with, as of the last timeout.
     pub fn offer(&self) -> Result<&Arc<Offer>, Pause> {
         self.offer.as_ref().map_err(|pause| *pause)
     }
 
     /// Spends `tries` hashes on the puzzles of the certificate and the present header, or else
-    /// on the next header's. False if all are as hard as configured.
+    /// on the next header's. False if every puzzle is as hard as configured.
     pub fn solve(&mut self, tries: u32) -> bool {
-        let [_, present, next] = &mut self.deployments;
+        let [_, present, next] = &mut self.short_packages;
         let mut puzzles = [&mut self.certificate, &mut present.header, &mut next.header];
-        // The easier of the two that are on the air is what holds a new host up.
+        // A new host needs both the certificate and the header, so the easier puzzle comes first.
         puzzles[..2].sort_by_key(|puzzle| puzzle.bits());
         let unsolved = puzzles.into_iter().find(|puzzle| puzzle.bits() < self.config.puzzle_bits);
         unsolved.map(|puzzle| puzzle.improve(tries)).is_some()
     }
 
     fn due(&mut self, now: Now) -> Result<(Millis, u32), Pause> {
-        let time = self.pacer.time(now).map_err(Pause::ClockJumped)?;
+        let time = self.clock.time(now).map_err(Pause::ClockJumped)?;
         Ok((time, self.generator.schedule().index(time).ok_or(Pause::OffSchedule)?))
     }
 
-    fn deploy(&mut self, number: u32) -> Result<(), Error> {
-        if number != self.deployed {
-            let mut deployments = deployments_around(&self.generator, number)?;
-            if number == self.deployed + 1 {
-                // It has its puzzle solved already.
-                deployments[1] = self.deployments[2].clone();
+    fn switch_package(&mut self, number: u32) -> Result<(), Error> {
+        if number != self.package_number {
+            let mut short_packages = packages_around(&self.generator, number)?;
+            if number == self.package_number + 1 {
+                // That header's puzzle is solved already.
+                short_packages[1] = self.short_packages[2].clone();
             }
-            (self.deployments, self.deployed) = (deployments, number);
+            (self.short_packages, self.package_number) = (short_packages, number);
         }
         Ok(())
     }
 
     fn make_offer(&self, index: u32) -> Offer {
-        let ([previous, present, _], beacon) = (&self.deployments, self.generator.beacon(index));
+        let ([previous, present, _], beacon) = (&self.short_packages, self.generator.beacon(index));
         Offer {
             beacon,
-            message: beacon.claim.message(),
+            message: beacon.raw.message(),
             certificate: self.certificate.message.clone(),
             header: present.header.message.clone(),
             parts: [Arc::clone(&present.parts), Arc::clone(&previous.parts)],
@@ -193,11 +193,11 @@ impl Emitter {
     }
 }
 
-fn deployment_number(index: u32) -> u32 {
+fn package_number_of(index: u32) -> u32 {
     (index - 1) / STRIDE
 }
 
-fn deployments_around(generator: &Generator, number: u32) -> Result<[Deployment; 3], Error> {
-    let deploy = |number: u32| Deployment::new(generator, (number + 1).saturating_mul(STRIDE));
-    Ok([deploy(number.saturating_sub(1))?, deploy(number)?, deploy(number + 1)?])
+fn packages_around(generator: &Generator, number: u32) -> Result<[ShortPackage; 3], Error> {
+    let make = |number: u32| ShortPackage::new(generator, (number + 1).saturating_mul(STRIDE));
+    Ok([make(number.saturating_sub(1))?, make(number)?, make(number + 1)?])
 }

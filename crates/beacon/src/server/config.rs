@@ -3,10 +3,10 @@ use std::{
     time::Duration,
 };
 
-use super::outlet::Target;
+use super::sink::Target;
 use crate::{DomainName, EmitterConfig, Error, Request, Schedule, dns::zone::Zone};
 
-/// Resolvers raise shorter TTLs than half of this.
+/// The TTL is half the period, and some resolvers raise a TTL of under 30 s.
 const MIN_DNS_PERIOD: Duration = Duration::from_secs(60);
 
 /// The transports of a [`Server`](crate::Server). By default there are none.
@@ -58,8 +58,8 @@ impl Default for ServerConfig {
 
 impl ServerConfig {
     pub(super) fn check(&self) -> Result<(), Error> {
-        self.multicast.iter().copied().try_for_each(Error::unless_multicast)?;
-        self.broadcast.iter().try_for_each(|to| Error::unless_broadcast_port(to.port()))?;
+        self.multicast.iter().copied().try_for_each(Error::check_multicast)?;
+        self.broadcast.iter().try_for_each(|to| Error::check_broadcast_port(to.port()))?;
         let cause = if self.targets().count() + self.unicast.len() + self.dns.len() == 0 {
             "there is nowhere to send beacons; give at least one transport".to_owned()
         } else if self.dns.is_empty() != self.zone.is_none() {

@@ -25,7 +25,7 @@ const SECRET: &str = "beacons.key";
 const SETTINGS: &str = "beacond.toml";
 const PACKAGE: &str = "fingerprints.pkg";
 
-/// Between the version and the hex digits.
+/// In `beacons.key`, the text between the version and the hex digits.
 const SECRET_LABEL: &str = "-cll-beacon-secret-";
 const DAY: Duration = Duration::from_secs(86_400);
 
@@ -115,7 +115,7 @@ impl Folder {
         let (secret, key) = (read_secret(&file(SECRET))?, PrivateKey::load(&file(KEY))?);
         let generator = Generator::new(schedule, &secret, certificate, key)
             .map_err(|error| error.in_file(&file(KEY)))?;
-        generator.published_terms(1, span).map_err(|error| error.in_file(&file(SETTINGS)))?;
+        generator.due_metadata(1, span).map_err(|error| error.in_file(&file(SETTINGS)))?;
         Ok(Self { path: path.to_owned(), generator: Arc::new(generator), span, trusted_until })
     }
 
@@ -136,14 +136,16 @@ impl Folder {
 
     /// The first and last beacon of the package that is due while `index` is current.
     pub(super) fn due_package(&self, index: u32) -> Result<(u32, u32), Error> {
-        self.generator.published_terms(index, self.span).map(|terms| (terms.first, terms.last))
+        self.generator
+            .due_metadata(index, self.span)
+            .map(|metadata| (metadata.first, metadata.last))
     }
 
     /// Brings the package file up to date for beacon `index`.
     pub(super) fn publish(&self, index: u32) -> Result<(), Error> {
-        let due = self.generator.published_terms(index, self.span)?;
+        let due = self.generator.due_metadata(index, self.span)?;
         match Package::load(&self.path.join(PACKAGE)) {
-            Ok(old) if old.terms == due && old.certificate == *self.generator.certificate() => {
+            Ok(old) if old.metadata == due && old.certificate == *self.generator.certificate() => {
                 return Ok(());
             }
             Ok(_) => {}
@@ -164,7 +166,7 @@ impl Folder {
     fn replace_package(&self, package: &Package) -> Result<(), Error> {
         let path = self.path.join(PACKAGE);
         files::replace(&path, package.to_bytes(), false)?;
-        // It is there to be published, whatever the umask.
+        // The package is meant to be published, whatever the umask.
         fs::set_permissions(&path, Permissions::from_mode(0o644))
             .map_err(|cause| Error::io("make it readable", cause).in_file(&path))
     }

@@ -2,10 +2,10 @@
 
 mod config;
 mod folder;
-mod outlet;
+mod maintenance;
 mod respond;
 mod settings;
-mod upkeep;
+mod sink;
 
 use std::{
     net::{SocketAddr, UdpSocket},
@@ -18,43 +18,43 @@ use std::{
 
 use socket2::{Socket, Type};
 
-use self::outlet::Outlet;
+use self::sink::Sink;
 pub use self::{
     config::ServerConfig,
     folder::{Folder, FolderConfig},
 };
 use crate::{Emitter, Error, Now, Offer, Pause, dns::zone::Zone};
 
-/// About a millisecond of puzzle solving, between two looks at the clock.
+/// About a millisecond of puzzle solving, between two readings of the clock.
 const TRIES_PER_SLICE: u32 = 8192;
 
-/// Where the emitter's thread tells the others what to hand out, and when to end.
+/// The emitter's thread tells the other threads here what to answer with, and when to stop.
 #[derive(Debug, Default)]
-struct Board {
+struct Shared {
     offer: RwLock<Option<Arc<Offer>>>,
-    is_closed: AtomicBool,
+    is_stopped: AtomicBool,
 }
 
-impl Board {
+impl Shared {
     fn offer(&self) -> Option<Arc<Offer>> {
         self.offer.read().unwrap_or_else(PoisonError::into_inner).clone()
     }
 
-    fn post(&self, offer: Option<Arc<Offer>>) {
+    fn set_offer(&self, offer: Option<Arc<Offer>>) {
         *self.offer.write().unwrap_or_else(PoisonError::into_inner) = offer;
     }
 
-    fn is_open(&self) -> bool {
-        !self.is_closed.load(Ordering::Relaxed)
+    fn is_running(&self) -> bool {
+        !self.is_stopped.load(Ordering::Relaxed)
     }
 }
 
-/// Ends the other threads however the emitter's ends.
-struct Closing<'a>(&'a Board);
+/// Stops the other threads when the emitter's thread ends, even by an error or a panic.
+struct StopGuard<'a>(&'a Shared);
 
-impl Drop for Closing<'_> {
+impl Drop for StopGuard<'_> {
     fn drop(&mut self) {
-        self.0.is_closed.store(true, Ordering::Relaxed);
+        self.0.is_stopped.store(true, Ordering::Relaxed);
     }
 }
 
@@ -63,7 +63,7 @@ impl Drop for Closing<'_> {
 pub struct Server {
     folder: Folder,
     emitter: Emitter,
-    outlets: Vec<Outlet>,
+    sinks: Vec<Sink>,
     unicast: Vec<(UdpSocket, SocketAddr)>,
     min_request_len: usize,
     dns: Vec<(UdpSocket, Socket, SocketAddr)>,
@@ -75,7 +75,7 @@ impl Server {
     pub fn bind(folder: Folder, config: &ServerConfig) -> Result<Self, Error> {
         config.check()?;
         let emitter = Emitter::new(Arc::clone(&folder.generator), config.emitter, Now::read())?;
-        let outlets = config.targets().map(Outlet::open).collect::<Result<_, _>>()?;
+        let sinks = config.targets().map(Sink::open).collect::<Result<_, _>>()?;
         let (mut unicast, mut dns) = (Vec::new(), Vec::new());
         for &address in &config.unicast {
             let (socket, address) = respond::bind(address, Type::DGRAM)?;
@@ -89,15 +89,15 @@ impl Server {
         }
         let zone = config.zone(folder.generator.schedule());
         let min_request_len = config.min_request_len;
-        Ok(Self { folder, emitter, outlets, unicast, min_request_len, dns, zone })
+        Ok(Self { folder, emitter, sinks, unicast, min_request_len, dns, zone })
     }
 
-    /// Where it answers unicast requests, with the port that the system chose in place of 0.
+    /// The addresses for unicast requests, with the port that the system chose in place of 0.
     pub fn unicast_addresses(&self) -> Vec<SocketAddr> {
         self.unicast.iter().map(|(_, address)| *address).collect()
     }
 
-    /// Likewise, where it answers DNS.
+    /// The addresses for DNS, with the port that the system chose in place of 0.
     pub fn dns_addresses(&self) -> Vec<SocketAddr> {
         self.dns.iter().map(|(.., address)| *address).collect()
     }
@@ -105,44 +105,44 @@ impl Server {
     /// Serves until `stop` is set or the certificate expires, with a thread for each socket that
     /// answers. It logs through `tracing`.
     pub fn run(self, stop: &AtomicBool) -> Result<(), Error> {
-        let Self { folder, mut emitter, mut outlets, unicast, min_request_len, dns, zone } = self;
-        let (board, mut pause) = (&Board::default(), Some(Pause::OffSchedule));
+        let Self { folder, mut emitter, mut sinks, unicast, min_request_len, dns, zone } = self;
+        let (shared, mut pause) = (&Shared::default(), Some(Pause::OffSchedule));
         // Once before the other threads start, so that they have something to answer with.
-        emit(&mut emitter, &mut outlets, board)?;
+        emit(&mut emitter, &mut sinks, shared)?;
         if let Err(first) = emitter.offer() {
             tracing::error!("sending no beacons: {first}");
             pause = Some(first);
         }
 
         thread::scope(|scope| {
-            let closing = Closing(board);
+            let stop_guard = StopGuard(shared);
             for (socket, _) in &unicast {
-                scope.spawn(move || respond::unicast(board, socket, min_request_len));
+                scope.spawn(move || respond::unicast(shared, socket, min_request_len));
             }
             for ((udp, tcp, _), zone) in dns.iter().zip(zone.iter().cycle()) {
-                scope.spawn(move || respond::dns_over_udp(board, udp, zone));
-                scope.spawn(move || respond::dns_over_tcp(board, tcp, zone));
+                scope.spawn(move || respond::dns_over_udp(shared, udp, zone));
+                scope.spawn(move || respond::dns_over_tcp(shared, tcp, zone));
             }
-            let upkeep = scope.spawn(|| upkeep::keep_up(&folder, board));
+            let maintenance = scope.spawn(|| maintenance::run(&folder, shared));
 
-            while !stop.load(Ordering::Relaxed) && !upkeep.is_finished() {
+            while !stop.load(Ordering::Relaxed) && !maintenance.is_finished() {
                 log_change(&mut pause, &emitter);
                 let wait = emitter.poll_timeout().saturating_sub(Now::read().monotonic);
                 if wait.is_zero() {
-                    emit(&mut emitter, &mut outlets, board)?;
+                    emit(&mut emitter, &mut sinks, shared)?;
                 } else if !emitter.solve(TRIES_PER_SLICE) {
                     thread::sleep(wait);
                 }
             }
-            drop(closing);
-            upkeep.join().unwrap_or_else(|cause| std::panic::resume_unwind(cause))
+            drop(stop_guard);
+            maintenance.join().unwrap_or_else(|cause| std::panic::resume_unwind(cause))
         })
     }
 }
 
-fn emit(emitter: &mut Emitter, outlets: &mut [Outlet], board: &Board) -> Result<(), Error> {
+fn emit(emitter: &mut Emitter, sinks: &mut [Sink], shared: &Shared) -> Result<(), Error> {
     emitter.handle_timeout(Now::read())?;
-    if let (Some(old), Ok(new)) = (board.offer(), emitter.offer())
+    if let (Some(old), Ok(new)) = (shared.offer(), emitter.offer())
         && let (old, new) = (old.beacon().index(), new.beacon().index())
         && new < old
     {
@@ -150,9 +150,9 @@ fn emit(emitter: &mut Emitter, outlets: &mut [Outlet], board: &Board) -> Result<
             "the clock has gone back from beacon {old} to {new}; hosts may refuse these"
         );
     }
-    board.post(emitter.offer().ok().cloned());
+    shared.set_offer(emitter.offer().ok().cloned());
     while let Some(message) = emitter.poll_transmit() {
-        outlets.iter_mut().for_each(|outlet| outlet.send(&message));
+        sinks.iter_mut().for_each(|sink| sink.send(&message));
     }
     Ok(())
 }

@@ -10,11 +10,11 @@ use std::{
 
 use socket2::{Domain, Socket, Type};
 
-use super::Board;
+use super::Shared;
 use crate::{
     Error, MAX_MESSAGE_LEN,
     dns::{
-        shortcut::Shortcut,
+        fast_path::FastPath,
         zone::{MAX_QUERY_LEN, Transport, Zone},
     },
     wire,
@@ -22,10 +22,10 @@ use crate::{
 
 /// How long a thread can take to notice that the server stops.
 const STOP_DELAY: Duration = Duration::from_millis(200);
-/// A new connection beyond these closes the oldest, so idle ones cannot keep anyone out.
+/// One more connection closes the oldest, so idle connections cannot keep anyone out.
 const MAX_CONNECTIONS: usize = 64;
 const MAX_QUERIES_PER_CONNECTION: usize = 128;
-const TCP_PATIENCE: Duration = Duration::from_secs(5);
+const TCP_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// A bound socket, whose waits time out, and its address.
 pub(super) fn bind(address: SocketAddr, kind: Type) -> Result<(Socket, SocketAddr), Error> {
@@ -48,30 +48,31 @@ pub(super) fn bind(address: SocketAddr, kind: Type) -> Result<(Socket, SocketAdd
     bind().map_err(|cause| Error::io(format!("listen on {address} ({protocol})"), cause))
 }
 
-/// Errors are those of one datagram or one timeout, so they end nothing.
-fn each_datagram(board: &Board, socket: &UdpSocket, mut handle: impl FnMut(&[u8], SocketAddr)) {
+/// An error concerns one datagram or is a timeout, so the loop goes on.
+fn each_datagram(shared: &Shared, socket: &UdpSocket, mut handle: impl FnMut(&[u8], SocketAddr)) {
     let mut buffer = [0; MAX_MESSAGE_LEN];
-    while board.is_open() {
+    while shared.is_running() {
         if let Ok((len, from)) = socket.recv_from(&mut buffer) {
             handle(&buffer[..len], from);
         }
     }
 }
 
-pub(super) fn unicast(board: &Board, socket: &UdpSocket, min_request_len: usize) {
-    each_datagram(board, socket, |request, from| {
-        let offer = board.offer().filter(|_| request.len() >= min_request_len);
+pub(super) fn unicast(shared: &Shared, socket: &UdpSocket, min_request_len: usize) {
+    each_datagram(shared, socket, |request, from| {
+        let offer = shared.offer().filter(|_| request.len() >= min_request_len);
         if let Some(reply) = offer.as_ref().and_then(|offer| offer.answer(request)) {
             let _ = socket.send_to(reply, from);
         }
     });
 }
 
-pub(super) fn dns_over_udp(board: &Board, socket: &UdpSocket, zone: &Zone) {
-    let mut shortcut = Shortcut::new(zone);
-    each_datagram(board, socket, |query, from| {
-        let offer = board.offer();
-        if let Some(response) = offer.as_ref().and_then(|it| shortcut.respond(query, it.beacon())) {
+pub(super) fn dns_over_udp(shared: &Shared, socket: &UdpSocket, zone: &Zone) {
+    let mut fast_path = FastPath::new(zone);
+    each_datagram(shared, socket, |query, from| {
+        let offer = shared.offer();
+        if let Some(response) = offer.as_ref().and_then(|it| fast_path.respond(query, it.beacon()))
+        {
             let _ = socket.send_to(response, from);
         } else if let Some(response) = zone.respond(query, offer.as_deref(), Transport::Udp) {
             let _ = socket.send_to(&response, from);
@@ -79,16 +80,16 @@ pub(super) fn dns_over_udp(board: &Board, socket: &UdpSocket, zone: &Zone) {
     });
 }
 
-pub(super) fn dns_over_tcp(board: &Board, listener: &Socket, zone: &Zone) {
+pub(super) fn dns_over_tcp(shared: &Shared, listener: &Socket, zone: &Zone) {
     let close = |stream: TcpStream| drop(stream.shutdown(Shutdown::Both));
     thread::scope(|scope| {
         let mut recent = VecDeque::new();
-        while board.is_open() {
+        while shared.is_running() {
             let accepted = listener.accept().map(|(socket, _)| TcpStream::from(socket));
             let (handle, stream) = match accepted.and_then(|new| Ok((new.try_clone()?, new))) {
                 Ok(pair) => pair,
                 Err(error) => {
-                    // Such as running out of descriptors, which would fail again at once.
+                    // An error such as running out of descriptors would recur at once.
                     if error.kind() != io::ErrorKind::WouldBlock {
                         thread::sleep(STOP_DELAY / 10);
                     }
@@ -96,7 +97,7 @@ pub(super) fn dns_over_tcp(board: &Board, listener: &Socket, zone: &Zone) {
                 }
             };
             let spawned = thread::Builder::new().spawn_scoped(scope, move || {
-                let _ = converse(board, &stream, zone);
+                let _ = serve_connection(shared, &stream, zone);
                 close(stream);
             });
             if let Ok(thread) = spawned {
@@ -116,18 +117,18 @@ pub(super) fn dns_over_tcp(board: &Board, listener: &Socket, zone: &Zone) {
     });
 }
 
-fn converse(board: &Board, mut stream: &TcpStream, zone: &Zone) -> io::Result<()> {
-    stream.set_read_timeout(Some(TCP_PATIENCE))?;
-    stream.set_write_timeout(Some(TCP_PATIENCE))?;
+fn serve_connection(shared: &Shared, mut stream: &TcpStream, zone: &Zone) -> io::Result<()> {
+    stream.set_read_timeout(Some(TCP_TIMEOUT))?;
+    stream.set_write_timeout(Some(TCP_TIMEOUT))?;
     stream.set_nodelay(true)?;
     let (mut len, mut buffer) = ([0; 2], [0; MAX_QUERY_LEN]);
     for _ in 0..MAX_QUERIES_PER_CONNECTION {
         stream.read_exact(&mut len)?;
         let Some(query) = buffer.get_mut(..u16::from_be_bytes(len).into()) else { break };
         stream.read_exact(query)?;
-        let response = zone.respond(query, board.offer().as_deref(), Transport::Tcp);
+        let response = zone.respond(query, shared.offer().as_deref(), Transport::Tcp);
         let Some(response) = response else { break };
-        stream.write_all(&wire::counted(&response))?;
+        stream.write_all(&wire::length_prefixed(&response))?;
     }
     Ok(())
 }

@@ -1,7 +1,7 @@
 //! The host's side: which beacon is current, and getting a package when there is none.
 
-mod newest;
-mod shelf;
+mod latest;
+mod package_cache;
 mod status;
 
 use std::{sync::Arc, time::Duration};
@@ -10,14 +10,14 @@ use cll_pki::TrustBundle;
 
 pub use self::status::{Heard, Status};
 use self::{
-    newest::{Newest, SETTLING},
-    shelf::{Shelf, Shelved},
+    latest::{LatestBeacon, SETTLING},
+    package_cache::{CachedPackage, PackageCache},
 };
 use crate::{
     Beacon, Check, Checked, Error, Now, Package, Refusal, Request,
-    beacon::Claim,
+    beacon::RawBeacon,
     emergency::{self, Collector, Header, Signer},
-    request::Wanted,
+    request::RequestKind,
     time::{self, Millis, Window},
     wire::{self, Kind},
 };
@@ -59,16 +59,16 @@ impl Default for VerifierConfig {
 pub struct Verifier {
     trust: Arc<TrustBundle>,
     config: VerifierConfig,
-    shelf: Shelf,
-    newest: Option<Newest>,
+    packages: PackageCache,
+    latest: Option<LatestBeacon>,
     collector: Collector,
 }
 
 impl Verifier {
     /// A verifier with no package. It follows any server that a CA of `trust` has certified.
     pub fn new(trust: TrustBundle, config: VerifierConfig) -> Self {
-        let (shelf, collector) = Default::default();
-        Self { trust: Arc::new(trust), config, shelf, newest: None, collector }
+        let (packages, collector) = Default::default();
+        Self { trust: Arc::new(trust), config, packages, latest: None, collector }
     }
 
     /// Verifies a package and adds it to those already here. A refused one changes nothing.
@@ -77,7 +77,7 @@ impl Verifier {
         let trusted_until = package.verify(&self.trust, time::system_time(window.time))?;
         self.collector
             .add_signer(Arc::new(Signer::new(package.certificate.clone(), trusted_until)));
-        self.shelve(window, package, time::since_epoch(trusted_until));
+        self.cache_package(window, package, time::since_epoch(trusted_until));
         Ok(())
     }
 
@@ -87,25 +87,27 @@ impl Verifier {
         let (kind, body) = wire::open(message)?;
         let window = self.window(now);
         match kind {
-            Kind::Beacon => return self.hear(now, window, body).map(|(_, heard)| heard),
+            Kind::Beacon => return self.receive(now, window, body).map(|(_, heard)| heard),
             Kind::Request => return Ok(Heard::Nothing),
-            _ if !self.is_short_of_fingerprints(now, window) => {
-                self.collector.rest();
+            _ if !self.needs_package(now, window) => {
+                self.collector.clear();
                 return Ok(Heard::Nothing);
             }
             Kind::Part => {
                 let Some((package, trusted_until)) = self.collector.add_part(body)? else {
                     return Ok(Heard::Nothing);
                 };
-                self.shelve(window, package, trusted_until);
+                self.cache_package(window, package, trusted_until);
                 return Ok(Heard::Package);
             }
             Kind::Header => {
-                let terms = Header::parse(body).ok_or(Refusal::Malformed)?.terms;
-                if !window.meets(terms.begins(), terms.ends()) {
+                let metadata = Header::parse(body).ok_or(Refusal::Malformed)?.metadata;
+                if !window.meets(metadata.begins(), metadata.ends()) {
                     return Err(Refusal::OutsideWindow);
                 }
-                if self.shelf.includes(window.time, terms) || self.collector.is_assembling(terms) {
+                if self.packages.includes(window.time, metadata)
+                    || self.collector.is_reassembling(metadata)
+                {
                     return Ok(Heard::Nothing);
                 }
             }
@@ -114,33 +116,33 @@ impl Verifier {
         self.collector.observe(now.monotonic, (kind, body), message, self.config.min_puzzle_bits)
     }
 
-    /// The most promising certificate or header to verify next. There are none while the packages
+    /// The most likely certificate or header to verify next. There are none while the packages
     /// here suffice, and at most 8208 after each half second of observing.
     pub fn poll_check(&mut self, now: Now) -> Option<Check> {
         let window = self.window(now);
-        if !self.is_short_of_fingerprints(now, window) {
-            self.collector.rest();
+        if !self.needs_package(now, window) {
+            self.collector.clear();
         }
         self.collector.next_check(now.monotonic, window.time, &self.trust)
     }
 
     /// Takes the outcome of one of this verifier's checks, and tells why it failed if it did.
     pub fn handle_checked(&mut self, checked: Checked) -> Result<(), Error> {
-        checked.0.map(|proven| self.collector.learn(proven))
+        checked.0.map(|verified| self.collector.add_verified(verified))
     }
 
     /// What to ask for now, where the server does not broadcast.
     pub fn requests(&self, now: Now) -> Vec<Request> {
         let mut wanted = Vec::new();
-        if self.is_short_of_fingerprints(now, self.window(now)) {
-            wanted.extend([Wanted::Certificate, Wanted::Header]);
-            wanted.extend(self.collector.missing().map(Wanted::Part));
+        if self.needs_package(now, self.window(now)) {
+            wanted.extend([RequestKind::Certificate, RequestKind::Header]);
+            wanted.extend(self.collector.missing().map(RequestKind::Part));
         }
-        // Last, so that it comes when the package is complete.
+        // The beacon is requested last, so that it arrives when the package is complete.
         wanted.into_iter().map(Request).chain([Request::BEACON]).collect()
     }
 
-    /// How many unverified certificates and headers it holds.
+    /// How many unverified certificates and headers the verifier holds.
     pub fn candidates(&self) -> usize {
         self.collector.candidates()
     }
@@ -148,70 +150,75 @@ impl Verifier {
     /// The current beacon, or why there is none.
     pub fn status(&self, now: Now) -> Status {
         let window = self.window(now);
-        match (self.live(now, window), self.shelf.ends(), self.newest) {
-            (Some(live), ..) if live.settles <= now.monotonic => Status::Current(live.beacon),
+        match (self.live(now, window), self.packages.ends(), self.latest) {
+            (Some(live), ..) if live.usable_at <= now.monotonic => Status::Current(live.beacon),
             (Some(_), ..) => Status::Synchronising,
             (_, None, _) => Status::NoPackage,
             (_, Some(ends), _) if ends <= window.time => Status::RunOut(time::system_time(ends)),
-            (.., Some(newest)) => Status::Silent(newest.beacon),
+            (.., Some(latest)) => Status::Silent(latest.beacon),
             (.., None) => Status::Synchronising,
         }
     }
 
-    /// Judges the beacon that a client built its puzzle from, as [`Beacon::to_bytes`] gave it.
+    /// Checks the beacon that a client built its puzzle from, as [`Beacon::to_bytes`] gave it.
     ///
     /// The current and the previous beacon pass. So does a newer one, which becomes current: the
     /// client may simply have heard it first. This costs at most one hash.
     pub fn accept(&mut self, now: Now, claimed: &[u8]) -> Result<Beacon, Refusal> {
-        // Else a client could pick the beacon for a host that cannot hear the server.
+        // Otherwise a client could pick the beacon for a host that cannot hear the server.
         self.status(now).beacon().ok_or(Refusal::NoBeacon)?;
-        self.hear(now, self.window(now), claimed).map(|(beacon, _)| beacon)
+        self.receive(now, self.window(now), claimed).map(|(beacon, _)| beacon)
     }
 
     /// As [`accept`](Self::accept), for a client that sends only the index. This finds only
     /// beacons that were heard here.
     pub fn accept_index(&self, now: Now, index: u32) -> Result<Beacon, Refusal> {
         let current = self.status(now).beacon().ok_or(Refusal::NoBeacon)?;
-        let newest = self.newest.filter(|newest| newest.allows_previous(now.monotonic));
-        let mut recent = [current].into_iter().chain(newest.and_then(|newest| newest.previous));
+        let latest = self.latest.filter(|latest| latest.allows_previous(now.monotonic));
+        let mut recent = [current].into_iter().chain(latest.and_then(|latest| latest.previous));
         recent.find(|beacon| beacon.index() == index).ok_or(Refusal::Outdated)
     }
 
-    /// While beacons keep coming, a clock that steps back does not reopen the past.
+    /// While beacons keep coming, a clock that steps back does not make old beacons valid again.
     fn window(&self, now: Now) -> Window {
-        let projected = self.newest.as_ref().and_then(|last| last.projected_time(now.monotonic));
+        let projected = self.latest.as_ref().and_then(|last| last.projected_time(now.monotonic));
         let time = time::since_epoch(now.wall).max(projected.unwrap_or(0));
         Window { time, skew: time::millis(self.config.max_skew) }
     }
 
-    fn live(&self, now: Now, window: Window) -> Option<&Newest> {
-        self.newest.as_ref().filter(|newest| newest.is_live(now.monotonic, window))
+    fn live(&self, now: Now, window: Window) -> Option<&LatestBeacon> {
+        self.latest.as_ref().filter(|latest| latest.is_live(now.monotonic, window))
     }
 
     /// Whether the packages here are about to run out, or no beacon matches them.
-    fn is_short_of_fingerprints(&self, now: Now, window: Window) -> bool {
-        self.live(now, window).is_none_or(|Newest { beacon, .. }| {
+    fn needs_package(&self, now: Now, window: Window) -> bool {
+        self.live(now, window).is_none_or(|LatestBeacon { beacon, .. }| {
             // This index is beyond a short package as soon as the server sends the next one.
             let ahead = beacon.index().saturating_add(emergency::overlap(beacon.schedule));
-            self.shelf.find(window.time, beacon.claim.series, ahead).is_none()
+            self.packages.find(window.time, beacon.raw.series, ahead).is_none()
         })
     }
 
-    fn shelve(&mut self, window: Window, package: Package, trusted_until: Millis) {
-        let followed = self.newest.map(|newest| newest.beacon.claim.series);
-        self.shelf.add(Shelved { package, trusted_until }, window, followed);
+    fn cache_package(&mut self, window: Window, package: Package, trusted_until: Millis) {
+        let followed = self.latest.map(|latest| latest.beacon.raw.series);
+        self.packages.add(CachedPackage { package, trusted_until }, window, followed);
     }
 
-    fn hear(&mut self, now: Now, window: Window, bytes: &[u8]) -> Result<(Beacon, Heard), Refusal> {
-        let claim = Claim::parse(bytes).ok_or(Refusal::Malformed)?;
+    fn receive(
+        &mut self,
+        now: Now,
+        window: Window,
+        bytes: &[u8],
+    ) -> Result<(Beacon, Heard), Refusal> {
+        let raw = RawBeacon::parse(bytes).ok_or(Refusal::Malformed)?;
         let live = self.live(now, window);
-        if let Some(live) = live.filter(|live| live.beacon.claim == claim) {
+        if let Some(live) = live.filter(|live| live.beacon.raw == raw) {
             return Ok((live.beacon, Heard::Nothing));
         }
 
-        let shelved = self.shelf.find(window.time, claim.series, claim.index);
-        let Shelved { package, trusted_until } = shelved.ok_or(Refusal::NotCovered)?;
-        let beacon = Beacon { claim, schedule: package.schedule() };
+        let cached = self.packages.find(window.time, raw.series, raw.index);
+        let CachedPackage { package, trusted_until } = cached.ok_or(Refusal::NotCovered)?;
+        let beacon = Beacon { raw, schedule: package.schedule() };
         if !beacon.is_within(window) {
             return Err(Refusal::OutsideWindow);
         }
@@ -221,12 +228,12 @@ impl Verifier {
         if !is_previous {
             self.check_order(window, &beacon, live.is_some())?;
         }
-        if !package.confirms(&claim) {
+        if !package.matches(&raw) {
             return Err(Refusal::Forged);
         }
 
-        if let Some(newest) = self.newest.as_mut().filter(|_| is_previous) {
-            newest.previous = Some(beacon);
+        if let Some(latest) = self.latest.as_mut().filter(|_| is_previous) {
+            latest.previous = Some(beacon);
             return Ok((beacon, Heard::Nothing));
         }
         self.advance(now, window, beacon, *trusted_until);
@@ -234,38 +241,38 @@ impl Verifier {
     }
 
     fn check_order(&self, window: Window, beacon: &Beacon, is_live: bool) -> Result<(), Refusal> {
-        // One that is now in the future came while both clocks were fast, and would block all.
-        let known = self.newest.as_ref().map(|newest| &newest.beacon);
+        // A known beacon that is now in the future came while both clocks were fast. Ignore it.
+        let known = self.latest.as_ref().map(|latest| &latest.beacon);
         let Some(known) = known.filter(|known| !window.is_before(known.begins())) else {
             return Ok(());
         };
-        // Hosts that hear two servers and hold both packages settle on the later one.
-        let seniority = |beacon: &Beacon| (beacon.schedule.start, beacon.claim.series);
-        if is_live && seniority(beacon) < seniority(known) {
+        // Hosts that hear two servers and hold both packages follow the later server.
+        let server_rank = |beacon: &Beacon| (beacon.schedule.start, beacon.raw.series);
+        if is_live && server_rank(beacon) < server_rank(known) {
             return Err(Refusal::OtherServer);
         }
-        let order = |beacon: &Beacon| (beacon.begins(), seniority(beacon));
+        let order = |beacon: &Beacon| (beacon.begins(), server_rank(beacon));
         if order(beacon) <= order(known) { Err(Refusal::Outdated) } else { Ok(()) }
     }
 
     fn advance(&mut self, now: Now, window: Window, beacon: Beacon, trusted_until: Millis) {
         let live = self.live(now, window);
         let looks_current = window.time < beacon.schedule.ends(beacon.index());
-        let settles = match live {
+        let usable_at = match live {
             _ if looks_current => now.monotonic,
-            Some(live) => live.settles,
+            Some(live) => live.usable_at,
             None => now.monotonic.saturating_add(SETTLING),
         };
         let previous = live.map(|live| live.beacon).filter(|old| follows(old, &beacon));
         // The wall clock counts again as soon as it agrees with the server.
         let wall = Window { time: time::since_epoch(now.wall), ..window };
         let clock = if beacon.is_within(wall) { wall.time } else { window.time };
-        let heard = now.monotonic;
-        self.newest = Some(Newest { beacon, previous, heard, clock, settles, trusted_until });
+        let received_at = now.monotonic;
+        self.latest =
+            Some(LatestBeacon { beacon, previous, received_at, clock, usable_at, trusted_until });
     }
 }
 
 fn follows(earlier: &Beacon, later: &Beacon) -> bool {
-    earlier.claim.series == later.claim.series
-        && earlier.index().checked_add(1) == Some(later.index())
+    earlier.raw.series == later.raw.series && earlier.index().checked_add(1) == Some(later.index())
 }

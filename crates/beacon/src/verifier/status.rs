@@ -55,7 +55,7 @@ impl fmt::Display for Status {
     }
 }
 
-/// What a message brought.
+/// What a message added to the verifier.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Heard {

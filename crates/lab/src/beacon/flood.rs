@@ -19,7 +19,7 @@ const BURST: usize = 64;
 
 #[derive(Debug, Default)]
 struct Progress {
-    is_over: AtomicBool,
+    is_stopped: AtomicBool,
     wire_bytes: AtomicU64,
 }
 
@@ -42,7 +42,7 @@ impl Flood {
         let shared = Arc::clone(&progress);
         let sender = thread::spawn(move || {
             let mut sent = 0;
-            while !shared.is_over.load(Relaxed) && start.elapsed() < MAX_TIME {
+            while !shared.is_stopped.load(Relaxed) && start.elapsed() < MAX_TIME {
                 if sent as f64 > LINK_RATE * start.elapsed().as_secs_f64() {
                     thread::sleep(Duration::from_micros(100));
                     continue;
@@ -63,12 +63,12 @@ impl Flood {
         Self { progress, start, sender: Some(sender) }
     }
 
-    /// The bytes of the link's time that it has taken.
+    /// The bytes of the link's time that the flood has taken.
     pub fn wire_bytes(&self) -> u64 {
         self.progress.wire_bytes.load(Relaxed)
     }
 
-    /// Its mean rate so far, in Mbit/s.
+    /// The flood's mean rate so far, in Mbit/s.
     pub fn rate(&self) -> f64 {
         self.wire_bytes() as f64 * 8e-6 / self.start.elapsed().as_secs_f64()
     }
@@ -76,7 +76,7 @@ impl Flood {
 
 impl Drop for Flood {
     fn drop(&mut self) {
-        self.progress.is_over.store(true, Relaxed);
+        self.progress.is_stopped.store(true, Relaxed);
         let _ = self.sender.take().map(JoinHandle::join);
     }
 }

@@ -18,7 +18,7 @@ pub struct Mix {
     pub headers: usize,
     /// Parts with another fingerprint.
     pub parts: usize,
-    /// How often each is sent again, to outnumber the genuine message.
+    /// How often each forgery is sent again, to outnumber the genuine message.
     pub repeats: usize,
 }
 

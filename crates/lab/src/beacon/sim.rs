@@ -14,7 +14,7 @@ use super::{
 };
 
 const STEP: Duration = Duration::from_millis(50);
-/// What one signature check takes of a host's time, if it gives them a quarter of a core.
+/// How long one signature check takes on a host that gives such checks a quarter of a core.
 const CHECK_COST: Duration = Duration::from_micros(250);
 
 fn read_clocks(elapsed: Duration, error_seconds: i64) -> Now {
@@ -25,21 +25,21 @@ fn read_clocks(elapsed: Duration, error_seconds: i64) -> Now {
 /// A host that follows the beacons.
 #[derive(Debug)]
 pub struct Listener {
-    /// What it knows.
+    /// The host's verifier.
     pub verifier: Verifier,
-    /// By how many seconds its wall clock is fast.
+    /// By how many seconds the host's wall clock is fast.
     pub clock_error: i64,
-    /// Each new beacon that it has accepted.
+    /// Each new beacon that the host has accepted.
     pub accepted: Vec<Beacon>,
-    /// How many signature checks it has run.
+    /// How many signature checks the host has run.
     pub checks: usize,
-    /// The most unverified messages that it has held.
+    /// The most unverified messages that the host has held.
     pub most_candidates: usize,
     busy_until: Duration,
 }
 
 impl Listener {
-    fn hear(&mut self, elapsed: Duration, message: &[u8]) -> Result<Heard, Refusal> {
+    fn receive(&mut self, elapsed: Duration, message: &[u8]) -> Result<Heard, Refusal> {
         let heard = self.verifier.handle_message(read_clocks(elapsed, self.clock_error), message);
         if let Ok(Heard::Beacon(beacon)) = heard {
             self.accepted.push(beacon);
@@ -48,7 +48,7 @@ impl Listener {
         heard
     }
 
-    fn work(&mut self, from: Duration, until: Duration) {
+    fn run_checks(&mut self, from: Duration, until: Duration) {
         self.busy_until = self.busy_until.max(from);
         while self.busy_until < until
             && let Some(check) = self.verifier.poll_check(read_clocks(from, self.clock_error))
@@ -141,12 +141,12 @@ impl Simulator {
         self.generator.schedule().index_at(self.time()).unwrap_or(0)
     }
 
-    /// What the host's clocks say.
+    /// The readings of the host's clocks.
     pub fn host_now(&self) -> Now {
         read_clocks(self.elapsed, self.host.clock_error)
     }
 
-    /// What the host says.
+    /// The status of the host's verifier.
     pub fn status(&self) -> Status {
         self.host.verifier.status(self.host_now())
     }
@@ -158,7 +158,7 @@ impl Simulator {
 
     /// An attacker sends the host `message`.
     pub fn inject(&mut self, message: &[u8]) -> Result<Heard, Refusal> {
-        self.host.hear(self.elapsed, message)
+        self.host.receive(self.elapsed, message)
     }
 
     /// Lets `time` pass.
@@ -196,22 +196,22 @@ impl Simulator {
                 self.sent.push((time, u32::from_be_bytes(message[8..12].try_into().unwrap())));
             }
             if self.random.f64() >= self.loss {
-                let _ = self.host.hear(self.elapsed, &message);
+                let _ = self.host.receive(self.elapsed, &message);
             }
         }
     }
 
     fn advance(&mut self, to: Duration) {
         if let Some((forger, gigabits)) = &mut self.flood {
-            let mut room = (to - self.elapsed).as_secs_f64() * LINK_RATE * *gigabits;
-            while room > 0.0 {
+            let mut budget = (to - self.elapsed).as_secs_f64() * LINK_RATE * *gigabits;
+            while budget > 0.0 {
                 let message = forger.forge();
-                room -= wire_len(message) as f64;
-                let heard = self.host.hear(self.elapsed, message);
+                budget -= wire_len(message) as f64;
+                let heard = self.host.receive(self.elapsed, message);
                 assert!(matches!(heard, Ok(Heard::Nothing) | Err(_)), "a forgery gave {heard:?}");
             }
         }
-        self.host.work(self.elapsed, to);
+        self.host.run_checks(self.elapsed, to);
         self.elapsed = to;
     }
 }

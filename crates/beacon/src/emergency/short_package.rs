@@ -1,9 +1,9 @@
 use std::sync::Arc;
 
-use super::{Header, Stamped, header::max_parts, part_name};
+use super::{Header, PuzzleMessage, header::max_parts, part_name};
 use crate::{
     Error, Generator, Schedule,
-    terms::{FINGERPRINTS_PER_PART, Terms},
+    metadata::{FINGERPRINTS_PER_PART, Metadata},
     time::Millis,
     wire::Kind,
 };
@@ -20,40 +20,40 @@ pub(crate) fn overlap(schedule: Schedule) -> u32 {
 
 /// A short package, as messages.
 #[derive(Debug, Clone)]
-pub(crate) struct Deployment {
-    pub(crate) header: Stamped,
+pub(crate) struct ShortPackage {
+    pub(crate) header: PuzzleMessage,
     pub(crate) parts: Arc<[Vec<u8>]>,
 }
 
-impl Deployment {
-    /// The one that is on the air while beacon `index` is current.
+impl ShortPackage {
+    /// The short package that is broadcast while beacon `index` is current.
     pub(crate) fn new(generator: &Generator, index: u32) -> Result<Self, Error> {
-        let package = generator.sign(Self::terms(generator, index)?)?;
+        let package = generator.sign(Self::metadata(generator, index)?)?;
         let parts = package.fingerprints.chunks(FINGERPRINTS_PER_PART).enumerate();
         let parts = parts.map(|(number, fingerprints)| {
             Kind::Part.message(&[&part_name(&package.id, number), fingerprints.as_flattened()])
         });
-        let header = Stamped::new(Kind::Header, &Header::content(&package));
+        let header = PuzzleMessage::new(Kind::Header, &Header::content(&package));
         Ok(Self { header, parts: parts.collect() })
     }
 
-    fn terms(generator: &Generator, index: u32) -> Result<Terms, Error> {
-        let terms = generator.terms(index, STRIDE, STRIDE + overlap(generator.schedule()));
+    fn metadata(generator: &Generator, index: u32) -> Result<Metadata, Error> {
+        let metadata = generator.metadata(index, STRIDE, STRIDE + overlap(generator.schedule()));
         let key = generator.certificate().public_key();
-        if terms.part_count() > max_parts(key.max_signature_len()) {
+        if metadata.part_count() > max_parts(key.max_signature_len()) {
             return Err(Error::Setting(format!(
                 "a header signed with {key} cannot list enough parts for so short a period; \
                  use ed25519 or a longer period"
             )));
         }
-        Ok(terms)
+        Ok(metadata)
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::{MAX_MESSAGE_LEN, schedule::MIN_PERIOD, terms::LOOK_BACK};
+    use crate::{MAX_MESSAGE_LEN, metadata::LOOK_BACK, schedule::MIN_PERIOD};
 
     #[test]
     fn the_shortest_period_fits_an_ed25519_header() {

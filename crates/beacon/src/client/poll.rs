@@ -11,20 +11,20 @@ use tokio::{
 use super::{Shared, listen::unspecified};
 use crate::{DomainName, Error, MAX_MESSAGE_LEN, Now, Request, dns::query};
 
-/// A client that lacks a beacon asks this often at first, and less as the lack lasts.
+/// A client that lacks a beacon asks this often at first, and less often as time passes.
 const FIRST_RETRY: Duration = Duration::from_millis(250);
 const LAST_RETRY: Duration = Duration::from_secs(2);
 /// A sleep does not count suspend, so this is how long a host that wakes can be without a beacon.
 const MAX_INTERVAL: Duration = Duration::from_secs(10);
-const TCP_PATIENCE: Duration = Duration::from_secs(3);
+const TCP_TIMEOUT: Duration = Duration::from_secs(3);
 
 /// Decides what to ask for, and when to ask again.
 #[derive(Default)]
-struct Rounds {
+struct PollTimer {
     without_beacon: u32,
 }
 
-impl Rounds {
+impl PollTimer {
     fn next(&mut self, shared: &Shared) -> (Vec<Request>, Instant) {
         let (verifier, now) = (shared.verifier(), Now::read());
         let interval =
@@ -60,14 +60,14 @@ impl Exchange {
         end: Instant,
         handle: impl Fn(&[u8]),
     ) {
-        if let Ok(Err(cause)) = timeout_at(end, self.converse(datagrams, handle)).await {
-            shared.note(Error::io(format!("reach {}", self.server), cause));
+        if let Ok(Err(cause)) = timeout_at(end, self.send_and_receive(datagrams, handle)).await {
+            shared.report(Error::io(format!("reach {}", self.server), cause));
             self.socket = None;
             sleep_until(end).await;
         }
     }
 
-    async fn converse(
+    async fn send_and_receive(
         &mut self,
         datagrams: impl Iterator<Item = Vec<u8>>,
         handle: impl Fn(&[u8]),
@@ -92,30 +92,30 @@ impl Exchange {
 }
 
 pub(super) async fn unicast(shared: Arc<Shared>, server: SocketAddr) {
-    let (mut rounds, mut exchange) = (Rounds::default(), Exchange { server, socket: None });
+    let (mut timer, mut exchange) = (PollTimer::default(), Exchange { server, socket: None });
     loop {
-        let (requests, end) = rounds.next(&shared);
+        let (requests, end) = timer.next(&shared);
         let datagrams = requests.into_iter().map(Request::to_bytes);
-        exchange.round(&shared, datagrams, end, |reply| shared.hear(Now::read(), reply)).await;
+        exchange.round(&shared, datagrams, end, |reply| shared.receive(Now::read(), reply)).await;
     }
 }
 
 pub(super) async fn dns(shared: Arc<Shared>, server: SocketAddr, zone: DomainName) {
-    let (mut rounds, mut exchange) = (Rounds::default(), Exchange { server, socket: None });
+    let (mut timer, mut exchange) = (PollTimer::default(), Exchange { server, socket: None });
     let handle = |response: &[u8]| match query::message(response) {
-        Ok(message) => shared.hear(Now::read(), &message),
-        Err(problem) => shared.note(problem),
+        Ok(message) => shared.receive(Now::read(), &message),
+        Err(problem) => shared.report(problem),
     };
     loop {
-        let (mut pieces, end) = rounds.next(&shared);
+        let (mut pieces, end) = timer.next(&shared);
         pieces.retain(|request| *request != Request::BEACON);
         let questions = pieces.into_iter().map(|request| query::question(&zone, request));
         // The pieces of a package are too long for UDP. The beacon must not wait for them.
-        let fetch = timeout(TCP_PATIENCE, over_tcp(server, questions.collect(), &handle));
+        let fetch = timeout(TCP_TIMEOUT, over_tcp(server, questions.collect(), &handle));
         let question = [query::question(&zone, Request::BEACON)].into_iter();
         let (fetched, ()) = tokio::join!(fetch, exchange.round(&shared, question, end, &handle));
         if let Err(cause) = fetched.unwrap_or_else(|elapsed| Err(elapsed.into())) {
-            shared.note(Error::io(format!("get a package from {server} over TCP"), cause));
+            shared.report(Error::io(format!("get a package from {server} over TCP"), cause));
         }
     }
 }
@@ -131,7 +131,7 @@ async fn over_tcp(
     let mut stream = TcpStream::connect(server).await?;
     stream.set_nodelay(true)?;
     for question in questions {
-        stream.write_all(&crate::wire::counted(&question)).await?;
+        stream.write_all(&crate::wire::length_prefixed(&question)).await?;
         let mut response = vec![0; stream.read_u16().await?.into()];
         stream.read_exact(&mut response).await?;
         handle(&response);
@@ -145,7 +145,7 @@ mod tests {
 
     #[test]
     fn a_long_period_does_not_keep_a_client_from_asking() {
-        let interval = |seconds| Rounds::default().interval(Some(Duration::from_secs(seconds)));
+        let interval = |seconds| PollTimer::default().interval(Some(Duration::from_secs(seconds)));
         assert_eq!([8, 86_400].map(interval), [Duration::from_secs(1), MAX_INTERVAL]);
     }
 }

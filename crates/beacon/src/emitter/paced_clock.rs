@@ -1,4 +1,4 @@
-//! The server's sense of time, which a jump of the wall clock cannot push forward.
+//! The server's clock, which a jump of the wall clock cannot push forward.
 
 use std::time::Duration;
 
@@ -13,13 +13,13 @@ const MAX_STEP: Millis = 10_000;
 const SLEW: Millis = 20;
 
 #[derive(Debug)]
-pub(super) struct Pacer {
+pub(super) struct PacedClock {
     monotonic: Millis,
-    /// The latest that it can be, going by the clock at the start and the time since.
+    /// An upper bound on the time: the wall clock at the start, plus the monotonic time since.
     paced: Millis,
 }
 
-impl Pacer {
+impl PacedClock {
     pub(super) fn new(now: Now) -> Self {
         // Rounded up, so that the two clocks' fractions of a millisecond never look like a gain.
         Self { monotonic: time::millis(now.monotonic), paced: time::since_epoch(now.wall) + 2 }

@@ -4,16 +4,16 @@ use cll_pki::PublicKey;
 
 use crate::{
     Schedule,
-    beacon::{Claim, Series},
+    beacon::{RawBeacon, Series},
     time::Millis,
-    wire::{self, Digest, Fields},
+    wire::{self, Digest, Reader},
 };
 
 /// The most beacons in a span. A package also repeats a few from before its span.
 pub(crate) const MAX_SPAN: u32 = 1 << 20;
-/// A package reaches this many beacons back, for the previous one and for caches.
+/// A package starts this many beacons early, for the previous beacon and for DNS caches.
 pub(crate) const LOOK_BACK: u32 = 2;
-/// As many as fit one message.
+/// As many fingerprints as fit one message.
 pub(crate) const FINGERPRINTS_PER_PART: usize = 45;
 
 pub(crate) type PackageId = [u8; 16];
@@ -25,7 +25,7 @@ pub(crate) fn key_id(key: &PublicKey) -> KeyId {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) struct Terms {
+pub(crate) struct Metadata {
     pub(crate) signer: KeyId,
     pub(crate) series: Series,
     pub(crate) schedule: Schedule,
@@ -33,10 +33,10 @@ pub(crate) struct Terms {
     pub(crate) last: u32,
 }
 
-impl Terms {
+impl Metadata {
     pub(crate) const LEN: usize = 32;
 
-    pub(crate) fn read(fields: &mut Fields<'_>) -> Option<Self> {
+    pub(crate) fn read(fields: &mut Reader<'_>) -> Option<Self> {
         let (signer, series) = (fields.array()?, fields.array()?);
         let start = u64::from_be_bytes(fields.array()?);
         let schedule = Schedule::from_millis(start, fields.u32()?.into())?;
@@ -100,10 +100,10 @@ pub(crate) fn part_digests(fingerprints: &[Digest]) -> Vec<Digest> {
 }
 
 /// The input is 55 bytes, the most that SHA-256 takes in one block.
-pub(crate) fn fingerprint(package: &PackageId, claim: &Claim) -> Digest {
+pub(crate) fn fingerprint(package: &PackageId, raw: &RawBeacon) -> Digest {
     let mut block = [0; 55];
     block[..3].copy_from_slice(b"cb1");
     block[3..19].copy_from_slice(package);
-    block[19..].copy_from_slice(&claim.to_bytes()[4..]);
+    block[19..].copy_from_slice(&raw.to_bytes()[4..]);
     wire::sha256(&[&block])
 }

@@ -34,12 +34,12 @@ impl fmt::Display for Target {
 }
 
 #[derive(Debug)]
-enum Pipe {
+enum SendSocket {
     Frames { socket: PacketSocket, source: [u8; 6] },
     Datagrams(Socket),
 }
 
-impl Pipe {
+impl SendSocket {
     fn open(target: &Target) -> Result<Self, Error> {
         match target {
             Target::Frames { interface } => Self::frames(interface),
@@ -98,17 +98,17 @@ impl Pipe {
     }
 }
 
-/// Sends to one target, and outlives its link going down or being replaced.
+/// Sends to one target, and reopens its socket when the link goes down or is replaced.
 #[derive(Debug)]
-pub(super) struct Outlet {
+pub(super) struct Sink {
     target: Target,
-    pipe: Result<Pipe, Instant>,
+    socket: Result<SendSocket, Instant>,
     last_failure: Option<Instant>,
 }
 
-impl Outlet {
+impl Sink {
     pub(super) fn open(target: Target) -> Result<Self, Error> {
-        let pipe = match Pipe::open(&target) {
+        let socket = match SendSocket::open(&target) {
             // An IPv6 address is unusable for its first second or two, which is often at boot.
             Err(Error::Io { cause, .. }) if cause.kind() == io::ErrorKind::AddrNotAvailable => {
                 tracing::warn!("sending {target} waits for the interface to have an address");
@@ -117,16 +117,16 @@ impl Outlet {
             opened => Ok(opened?),
         };
         tracing::info!("sending {target}");
-        Ok(Self { target, pipe, last_failure: None })
+        Ok(Self { target, socket, last_failure: None })
     }
 
     pub(super) fn send(&mut self, message: &[u8]) {
-        if self.pipe.as_ref().is_err_and(|closed| closed.elapsed() >= REOPEN_INTERVAL) {
-            self.pipe = Pipe::open(&self.target).map_err(|_| Instant::now());
+        if self.socket.as_ref().is_err_and(|closed| closed.elapsed() >= REOPEN_INTERVAL) {
+            self.socket = SendSocket::open(&self.target).map_err(|_| Instant::now());
         }
-        let Ok(pipe) = &self.pipe else { return };
-        match pipe.send(message) {
-            // Only a spell without failures counts, so that a flapping link logs little.
+        let Ok(socket) = &self.socket else { return };
+        match socket.send(message) {
+            // Only a period without failures counts, so that a flapping link logs little.
             Ok(()) => {
                 if self.last_failure.take_if(|at| at.elapsed() > 10 * REOPEN_INTERVAL).is_some() {
                     tracing::info!("sending {} works again", self.target);
@@ -136,7 +136,7 @@ impl Outlet {
                 if self.last_failure.replace(Instant::now()).is_none() {
                     tracing::warn!("sending {} fails, and will be retried: {error}", self.target);
                 }
-                self.pipe = Err(Instant::now());
+                self.socket = Err(Instant::now());
             }
         }
     }

@@ -1,5 +1,5 @@
-//! The one query that nearly all are, answered without parsing or building a message. That work
-//! would take a third of the server's time.
+//! Nearly all queries ask for the beacon. They are answered here without parsing or building a
+//! message, which would take a third of the server's time.
 
 use hickory_proto::serialize::binary::BinEncodable;
 
@@ -13,7 +13,7 @@ const SAME_NAME: [u8; 2] = [0xc0, HEADER_LEN as u8];
 
 /// Answers queries for the TXT record of the zone's own name, byte for byte as [`Zone`] does.
 #[derive(Debug)]
-pub(crate) struct Shortcut {
+pub(crate) struct FastPath {
     name: Vec<u8>,
     ttl: u32,
     /// The answer section, and the beacon that it holds.
@@ -21,7 +21,7 @@ pub(crate) struct Shortcut {
     response: Vec<u8>,
 }
 
-impl Shortcut {
+impl FastPath {
     pub(crate) fn new(zone: &Zone) -> Self {
         let name = zone.name.0.to_bytes().expect("a zone's name is short enough");
         Self { name, ttl: zone.ttl, record: None, response: Vec::new() }
@@ -31,7 +31,7 @@ impl Shortcut {
     pub(crate) fn respond(&mut self, query: &[u8], beacon: Beacon) -> Option<&[u8]> {
         let (header, rest) = query.split_first_chunk::<HEADER_LEN>()?;
         let (question, rest) = rest.split_at_checked(self.name.len() + TXT_IN.len())?;
-        // A standard query with one question, and at most the record of EDNS.
+        // A standard query with one question, and at most an OPT record.
         let &[id0, id1, flags @ 0..=7, more_flags, 0, 1, 0, 0, 0, 0, 0, extra] = header else {
             return None;
         };
@@ -72,8 +72,8 @@ fn is_at_most_a_cookie(options: &[u8]) -> bool {
 }
 
 fn record(beacon: Beacon, ttl: u32) -> Vec<u8> {
-    let text = beacon_text(beacon.claim);
-    let data = wire::counted(&[&[text.len() as u8], text.as_bytes()].concat());
+    let text = beacon_text(beacon.raw);
+    let data = wire::length_prefixed(&[&[text.len() as u8], text.as_bytes()].concat());
     [&SAME_NAME[..], &TXT_IN, &ttl.to_be_bytes(), &data].concat()
 }
 
@@ -85,7 +85,7 @@ mod tests {
     use crate::{Emitter, EmitterConfig, Folder, FolderConfig, Now, dns::zone::Transport};
 
     #[test]
-    fn whatever_it_answers_the_zone_answers_alike() {
+    fn the_fast_path_answers_as_the_zone_does() {
         let (scratch, start) = (tempfile::tempdir().unwrap(), SystemTime::now());
         let config = FolderConfig { span: Duration::from_secs(3600), ..Default::default() };
         let generator = Folder::create(scratch.path(), &config, start).unwrap().generator().clone();
@@ -93,7 +93,7 @@ mod tests {
             Zone::new("b.Example".parse().unwrap(), generator.schedule(), &[], [].into_iter());
         let now = |minutes: u32| Now::new(config.period * minutes, start + config.period * minutes);
         let mut emitter = Emitter::new(generator, EmitterConfig::default(), now(0)).unwrap();
-        let mut shortcut = Shortcut::new(&zone);
+        let mut fast_path = FastPath::new(&zone);
 
         let plain = b"\x12\x34\x01\0\0\x01\0\0\0\0\0\0\x01B\x07example\0\0\x10\0\x01";
         let with = |edns: &[u8]| [&plain[..11], &[1], &plain[12..], edns].concat();
@@ -102,13 +102,13 @@ mod tests {
         for (minute, query) in (0..).zip([plain.to_vec(), edns, cookie]) {
             emitter.handle_timeout(now(minute)).unwrap();
             let offer = emitter.offer().unwrap();
-            assert!(shortcut.respond(&query, offer.beacon()).is_some());
+            assert!(fast_path.respond(&query, offer.beacon()).is_some());
             for (at, byte) in (0..query.len()).flat_map(|at| (0..=255).map(move |byte| (at, byte)))
             {
                 let mut changed = query.clone();
                 changed[at] = byte;
                 let slow = zone.respond(&changed, Some(offer), Transport::Udp);
-                if let Some(fast) = shortcut.respond(&changed, offer.beacon()) {
+                if let Some(fast) = fast_path.respond(&changed, offer.beacon()) {
                     assert_eq!(Some(fast), slow.as_deref(), "byte {at} is {byte}");
                 }
             }

@@ -28,7 +28,7 @@ pub(super) async fn run_checks(shared: Arc<Shared>) {
         let checked = check.run();
         let outcome = shared.verifier().handle_checked(checked);
         if let Err(error) = outcome {
-            shared.note(error);
+            shared.report(error);
         }
         task::yield_now().await;
     }
@@ -48,7 +48,7 @@ impl PackageFile {
         Self { path, last_read: None }
     }
 
-    /// Installs the file, unless it is as it was last time.
+    /// Installs the file, unless it has not changed.
     pub(super) async fn refresh(&mut self, shared: &Shared) -> Result<(), Error> {
         let (path, last_read) = (self.path.clone(), self.last_read);
         let read = task::spawn_blocking(move || {

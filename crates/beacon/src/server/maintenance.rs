@@ -1,25 +1,25 @@
-//! The server's work that no beacon waits for.
+//! The server's background work, which no beacon waits for.
 
 use std::{
     thread,
     time::{Duration, Instant},
 };
 
-use super::{Board, Folder};
+use super::{Folder, Shared};
 use crate::Error;
 
-const UPKEEP_INTERVAL: Duration = Duration::from_millis(100);
+const INTERVAL: Duration = Duration::from_millis(100);
 const PUBLISH_RETRY: Duration = Duration::from_secs(60);
 const DAY: Duration = Duration::from_secs(86_400);
 const EXPIRY_NOTICE: Duration = Duration::from_secs(30 * 86_400);
 
 /// Renews the package file and watches the certificate. Signing a large package takes a second,
 /// so this has its own thread.
-pub(super) fn keep_up(folder: &Folder, board: &Board) -> Result<(), Error> {
+pub(super) fn run(folder: &Folder, shared: &Shared) -> Result<(), Error> {
     let (mut published, mut failed, mut warned) = (None, None::<Instant>, None::<Instant>);
-    while board.is_open() {
-        // Going by the beacon, not by a clock that may have jumped.
-        if let Some(beacon) = board.offer().map(|offer| offer.beacon()) {
+    while shared.is_running() {
+        // This uses the beacon's time, since the wall clock may have jumped.
+        if let Some(beacon) = shared.offer().map(|offer| offer.beacon()) {
             let until = cll_pki::rfc3339(folder.trusted_until);
             let Ok(left) = folder.trusted_until.duration_since(beacon.time()) else {
                 return Err(Error::Setting(format!(
@@ -42,7 +42,7 @@ pub(super) fn keep_up(folder: &Folder, board: &Board) -> Result<(), Error> {
                 }
             }
         }
-        thread::sleep(UPKEEP_INTERVAL);
+        thread::sleep(INTERVAL);
     }
     Ok(())
 }

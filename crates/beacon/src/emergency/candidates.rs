@@ -15,7 +15,7 @@ const HARDEST: usize = 16;
 pub(super) type Candidate = Box<[u8]>;
 
 #[derive(Debug)]
-struct Tally {
+struct Count {
     copies: u32,
     /// Breaks ties, so that the order does not depend on the table's random key.
     arrival: u64,
@@ -25,22 +25,22 @@ struct Tally {
 struct Observation {
     ends: Duration,
     arrivals: u64,
-    frequent: HashMap<Candidate, Tally>,
-    /// With their zero bits, hardest first.
+    frequent: HashMap<Candidate, Count>,
+    /// The candidates with the hardest puzzles, each with its zero bits, hardest first.
     hardest: Vec<(u8, Candidate)>,
 }
 
 impl Observation {
     fn count(&mut self, candidate: &[u8]) {
         self.arrivals += 1;
-        if let Some(tally) = self.frequent.get_mut(candidate) {
-            tally.copies = tally.copies.saturating_add(1);
+        if let Some(count) = self.frequent.get_mut(candidate) {
+            count.copies = count.copies.saturating_add(1);
         } else if self.frequent.len() < MOST_FREQUENT {
-            self.frequent.insert(candidate.into(), Tally { copies: 1, arrival: self.arrivals });
+            self.frequent.insert(candidate.into(), Count { copies: 1, arrival: self.arrivals });
         } else {
-            self.frequent.retain(|_, tally| {
-                tally.copies -= 1;
-                tally.copies > 0
+            self.frequent.retain(|_, count| {
+                count.copies -= 1;
+                count.copies > 0
             });
         }
     }
@@ -53,13 +53,13 @@ impl Observation {
         }
     }
 
-    /// The survivors, best last.
+    /// The candidates that were kept, best last.
     fn finish(mut self) -> Vec<Candidate> {
         for (_, candidate) in &self.hardest {
             self.frequent.remove(candidate);
         }
         let mut frequent: Vec<_> = self.frequent.into_iter().collect();
-        frequent.sort_unstable_by_key(|(_, tally)| (tally.copies, Reverse(tally.arrival)));
+        frequent.sort_unstable_by_key(|(_, count)| (count.copies, Reverse(count.arrival)));
         let hardest = self.hardest.into_iter().rev().map(|(_, candidate)| candidate);
         frequent.into_iter().map(|(candidate, _)| candidate).chain(hardest).collect()
     }
@@ -67,21 +67,21 @@ impl Observation {
 
 /// Holds at most 8208 candidates, which is 12 MB.
 #[derive(Debug, Default)]
-pub(super) struct Pile {
+pub(super) struct Candidates {
     observation: Option<Observation>,
-    /// Best last. Nothing is observed until these are gone, so a flood cannot starve them.
+    /// The candidates to verify, best last. Observing waits for them, so no flood starves them.
     ready: Vec<Candidate>,
-    /// Headers whose certificate may yet turn up, best first.
-    set_aside: Vec<Candidate>,
+    /// Headers whose certificate may still arrive, best first.
+    deferred: Vec<Candidate>,
 }
 
-impl Pile {
+impl Candidates {
     pub(super) fn is_observing(&self) -> bool {
         self.ready.is_empty()
     }
 
     pub(super) fn observe(&mut self, now: Duration, candidate: &[u8], bits: u8) {
-        self.set_aside.clear();
+        self.deferred.clear();
         let begin = || Observation { ends: now.saturating_add(OBSERVATION), ..Default::default() };
         let observation = self.observation.get_or_insert_with(begin);
         observation.count(candidate);
@@ -96,17 +96,17 @@ impl Pile {
         self.ready.pop()
     }
 
-    pub(super) fn set_aside(&mut self, candidate: Candidate) {
-        self.set_aside.push(candidate);
+    pub(super) fn defer(&mut self, candidate: Candidate) {
+        self.deferred.push(candidate);
     }
 
-    pub(super) fn reconsider(&mut self) {
-        self.ready.extend(self.set_aside.drain(..).rev());
+    pub(super) fn retry_deferred(&mut self) {
+        self.ready.extend(self.deferred.drain(..).rev());
     }
 
     pub(super) fn len(&self) -> usize {
         let observed = self.observation.iter().map(|seen| seen.frequent.len() + seen.hardest.len());
-        observed.sum::<usize>() + self.ready.len() + self.set_aside.len()
+        observed.sum::<usize>() + self.ready.len() + self.deferred.len()
     }
 }
 
@@ -118,16 +118,16 @@ mod tests {
 
     /// Where the genuine candidate comes, when one in `share` is a copy and all others differ.
     fn place(share: u32, bits: u8) -> Option<usize> {
-        let mut pile = Pile::default();
+        let mut candidates = Candidates::default();
         for n in 0..100_000_u32 {
             if n % share == 0 {
-                pile.observe(Duration::ZERO, GENUINE, bits);
+                candidates.observe(Duration::ZERO, GENUINE, bits);
             }
-            pile.observe(Duration::ZERO, &n.to_be_bytes(), (n % 12) as u8);
-            assert!(pile.len() <= MOST_FREQUENT + HARDEST);
+            candidates.observe(Duration::ZERO, &n.to_be_bytes(), (n % 12) as u8);
+            assert!(candidates.len() <= MOST_FREQUENT + HARDEST);
         }
-        assert_eq!(pile.pop(OBSERVATION / 2), None);
-        std::iter::from_fn(|| pile.pop(OBSERVATION)).position(|found| *found == *GENUINE)
+        assert_eq!(candidates.pop(OBSERVATION / 2), None);
+        std::iter::from_fn(|| candidates.pop(OBSERVATION)).position(|found| *found == *GENUINE)
     }
 
     #[test]
