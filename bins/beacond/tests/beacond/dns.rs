@@ -39,6 +39,8 @@ fn dig_gets_the_beacon_and_a_proper_answer_to_anything_else() {
         ("beacon.example TXT +opcode=status", &["NOTIMP"]),
         ("beacon.example TXT +edns=1 +noednsnegotiation", &["BADVERS", "ANSWER: 0"]),
         ("beacon.example TXT +header-only", &["FORMERR"]),
+        // A client subnet option that is cut short.
+        ("beacon.example TXT +ednsopt=8:00 +dnssec", &["FORMERR", "QUERY: 1", "flags: do;"]),
     ] {
         let output = dig(&site, "192.0.2.1", query);
         assert!(expected.iter().all(|text| output.contains(text)), "{query}: {output}");

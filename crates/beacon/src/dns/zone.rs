@@ -8,7 +8,7 @@ use hickory_proto::{
         DNSClass, Name, RData, Record, RecordType,
         rdata::{NS, SOA, TXT},
     },
-    serialize::binary::BinDecodable,
+    serialize::binary::{BinDecodable, BinDecoder},
 };
 
 use super::DomainName;
@@ -68,7 +68,10 @@ impl Zone {
         response.metadata = Metadata::response_from_request(&asked);
         let outcome = match Message::from_vec(query) {
             Ok(query) => self.fill(query, offer, &mut response),
-            Err(_) => Err(ResponseCode::FormErr),
+            Err(_) => {
+                let _ = echo_edns(query, &mut response);
+                Err(ResponseCode::FormErr)
+            }
         };
         response.metadata.response_code = outcome.err().unwrap_or(ResponseCode::NoError);
 
@@ -86,9 +89,7 @@ impl Zone {
         response: &mut Message,
     ) -> Result<(), ResponseCode> {
         if let Some(theirs) = &query.edns {
-            let mut edns = Edns::new();
-            edns.set_max_payload(MAX_QUERY_LEN as u16).set_dnssec_ok(theirs.flags().dnssec_ok);
-            response.set_edns(edns);
+            response.set_edns(edns(theirs.flags().dnssec_ok));
         }
         if query.metadata.op_code != OpCode::Query {
             return Err(ResponseCode::NotImp);
@@ -156,6 +157,33 @@ impl Zone {
         let (primary, contact) = (self.nameservers[0].clone(), self.name.child("hostmaster"));
         RData::SOA(SOA::new(primary, contact, 1, 3600, 600, 86_400, self.ttl))
     }
+}
+
+fn edns(dnssec_ok: bool) -> Edns {
+    let mut edns = Edns::new();
+    edns.set_max_payload(MAX_QUERY_LEN as u16).set_dnssec_ok(dnssec_ok);
+    edns
+}
+
+/// If a malformed query has an OPT record, adds one and the question to `response`. Without it a
+/// resolver takes FORMERR to mean that EDNS is not supported (RFC 6891, section 7).
+fn echo_edns(query: &[u8], response: &mut Message) -> Option<()> {
+    let decoder = &mut BinDecoder::new(query);
+    let counts = Header::read(decoder).ok()?.counts;
+    let questions = (0..counts.queries).map(|_| Query::read(decoder).ok());
+    let questions: Vec<_> = questions.collect::<Option<_>>()?;
+    for _ in 0..counts.answers.saturating_add(counts.authorities).saturating_add(counts.additionals)
+    {
+        Name::read(decoder).ok()?;
+        // The record's type, class and TTL. An OPT record's TTL holds the DO bit.
+        if let [0, 41, _, _, _, _, flags, _] = decoder.read_slice(8).ok()?.unverified() {
+            response.add_queries(questions.into_iter().take(1)).set_edns(edns(flags & 0x80 != 0));
+            break;
+        }
+        let len = decoder.read_u16().ok()?.unverified();
+        decoder.read_slice(len.into()).ok()?;
+    }
+    Some(())
 }
 
 pub(super) fn beacon_text(RawBeacon { series, index, value }: RawBeacon) -> String {
