@@ -13,3 +13,12 @@ pub fn thread_cpu_time() -> Duration {
         .expect("Linux has had this clock since 2.6.12")
         .into()
 }
+
+/// Whether a time daemon has told the kernel that the wall clock is synchronised. `None` if the
+/// kernel may not be asked, as under systemd's `ProtectClock=`.
+pub fn is_clock_synchronised() -> Option<bool> {
+    // SAFETY: `timex` holds only integers, so zeros are a valid value. With `modes` at zero,
+    // `adjtimex` changes nothing and only fills it in.
+    let state = unsafe { libc::adjtimex(&mut std::mem::zeroed()) };
+    (state >= 0).then_some(state != libc::TIME_ERROR)
+}

@@ -20,7 +20,7 @@ pub mod sandbox;
 mod tap;
 mod wait;
 
-pub use clock::{since_boot, thread_cpu_time};
+pub use clock::{is_clock_synchronised, since_boot, thread_cpu_time};
 pub use error::Error;
 pub use netlink::{Guard, Link, LinkChanges, Netlink, Settings};
 pub use packet_socket::PacketSocket;

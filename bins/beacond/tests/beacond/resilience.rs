@@ -93,29 +93,54 @@ fn after_a_pause_the_index_follows_the_schedule() {
     assert!(!site.watched(&watcher).contains(&(resumed - 2)), "it made up for lost beacons");
 }
 
+impl Site {
+    fn set_clock(&self, offset: &str) {
+        fs::write(self.path("offset"), offset).unwrap();
+        self.copy("offset", "clock");
+    }
+
+    /// A server whose wall clock follows [`set_clock`](Self::set_clock), and a host that watches.
+    fn serve_with_fake_clock(&self, offset: &str, preload: &str) -> (Process, Process) {
+        self.set_clock(offset);
+        let library = self.server.sh("faketime -m -f +0 printenv LD_PRELOAD");
+        let run = format!(
+            "LD_PRELOAD={preload}{library} FAKETIME_TIMESTAMP_FILE=clock FAKETIME_NO_CACHE=1 \
+             FAKETIME_DONT_FAKE_MONOTONIC=1 {BEACOND} run --dir b {UNICAST}"
+        );
+        (self.server.spawn("env", &words(&run)), self.watch(UNICAST))
+    }
+}
+
+#[test]
+fn the_server_follows_the_first_synchronisation_of_its_clock_and_no_later_step() {
+    // A test cannot set the kernel's status, so the server gets it from this library.
+    const ADJTIMEX: &str = r#"#[no_mangle] extern "C" fn adjtimex(_: *mut u8) -> i32 {
+        if std::path::Path::new("synchronised").exists() { 0 } else { 5 } }"#;
+    let site = Site::new("--period 200ms --span 1h");
+    fs::write(site.path("kernel.rs"), ADJTIMEX).unwrap();
+    site.server.sh("rustc --crate-type cdylib kernel.rs");
+    let (server, watcher) = site.serve_with_fake_clock("-300", "./libkernel.so:");
+    server.wait_for("sending no beacons");
+    site.set_clock("+0");
+    fs::write(site.path("synchronised"), "").unwrap();
+    site.sees_a_new_beacon(&watcher);
+    site.set_clock("+60");
+    server.wait_for("the clock has jumped 1m ahead");
+}
+
 #[test]
 fn the_server_pauses_when_its_clock_jumps_ahead_and_follows_it_back() {
     let site = Site::new("--period 200ms --span 1h");
-    let set_clock = |offset| {
-        fs::write(site.path("offset"), offset).unwrap();
-        site.copy("offset", "clock");
-    };
-    set_clock("+0");
-    let library = site.server.sh("faketime -m -f +0 printenv LD_PRELOAD");
-    let run = format!(
-        "LD_PRELOAD={library} FAKETIME_TIMESTAMP_FILE=clock FAKETIME_NO_CACHE=1 \
-         FAKETIME_DONT_FAKE_MONOTONIC=1 {BEACOND} run --dir b {UNICAST}"
-    );
-    let (server, watcher) = (site.server.spawn("env", &words(&run)), site.watch(UNICAST));
+    let (server, watcher) = site.serve_with_fake_clock("+0", "");
     site.sees_a_new_beacon(&watcher);
     // The host would accept beacons from a minute ahead, and `watched` would then fail.
-    set_clock("+60");
+    site.set_clock("+60");
     server.wait_for("the clock has jumped 1m ahead");
     watcher.wait_for("no new beacon since");
     site.watched(&watcher);
-    set_clock("+0");
+    site.set_clock("+0");
     site.sees_a_new_beacon(&watcher);
-    set_clock("-3");
+    site.set_clock("-3");
     server.wait_for("the clock has gone back");
     site.sees_a_new_beacon(&watcher);
 }

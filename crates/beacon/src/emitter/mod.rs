@@ -103,6 +103,12 @@ impl Emitter {
         })
     }
 
+    /// Takes the clock as right again, however far it has jumped. A wrong clock then reveals
+    /// future beacons, just as at the start.
+    pub fn reset_clock(&mut self, now: Now) {
+        self.clock = PacedClock::new(now);
+    }
+
     /// The monotonic time at which there is next something to do: within 50 ms.
     pub fn poll_timeout(&self) -> Duration {
         self.next_tick.min(self.next_beacon)

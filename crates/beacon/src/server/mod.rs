@@ -63,6 +63,8 @@ impl Drop for StopGuard<'_> {
 pub struct Server {
     folder: Folder,
     emitter: Emitter,
+    /// Whether the clock was unsynchronised at the start, as it is after a boot, and still is.
+    awaits_clock_sync: bool,
     sinks: Vec<Sink>,
     unicast: Vec<(UdpSocket, SocketAddr)>,
     min_request_len: usize,
@@ -74,6 +76,7 @@ impl Server {
     /// Opens every socket, or fails before anything is sent.
     pub fn bind(folder: Folder, config: &ServerConfig) -> Result<Self, Error> {
         config.check()?;
+        let awaits_clock_sync = cll_linux::is_clock_synchronised() == Some(false);
         let emitter = Emitter::new(Arc::clone(&folder.generator), config.emitter, Now::read())?;
         let sinks = config.targets().map(Sink::open).collect::<Result<_, _>>()?;
         let (mut unicast, mut dns) = (Vec::new(), Vec::new());
@@ -89,7 +92,7 @@ impl Server {
         }
         let zone = config.zone(folder.generator.schedule());
         let min_request_len = config.min_request_len;
-        Ok(Self { folder, emitter, sinks, unicast, min_request_len, dns, zone })
+        Ok(Self { folder, emitter, awaits_clock_sync, sinks, unicast, min_request_len, dns, zone })
     }
 
     /// The addresses for unicast requests, with the port that the system chose in place of 0.
@@ -105,7 +108,8 @@ impl Server {
     /// Serves until `stop` is set or the certificate expires, with a thread for each socket that
     /// answers. It logs through `tracing`.
     pub fn run(self, stop: &AtomicBool) -> Result<(), Error> {
-        let Self { folder, mut emitter, mut sinks, unicast, min_request_len, dns, zone } = self;
+        let Self { folder, mut emitter, mut sinks, unicast, min_request_len, dns, zone, .. } = self;
+        let mut awaits_clock_sync = self.awaits_clock_sync;
         let (shared, mut pause) = (&Shared::default(), Some(Pause::OffSchedule));
         // Once before the other threads start, so that they have something to answer with.
         emit(&mut emitter, &mut sinks, shared)?;
@@ -129,6 +133,12 @@ impl Server {
                 log_change(&mut pause, &emitter);
                 let wait = emitter.poll_timeout().saturating_sub(Now::read().monotonic);
                 if wait.is_zero() {
+                    // Only once, so that a time server cannot draw out future beacons at will.
+                    if awaits_clock_sync && cll_linux::is_clock_synchronised() == Some(true) {
+                        tracing::info!("the clock has been synchronised, and is taken as right");
+                        emitter.reset_clock(Now::read());
+                        awaits_clock_sync = false;
+                    }
                     emit(&mut emitter, &mut sinks, shared)?;
                 } else if !emitter.solve(TRIES_PER_SLICE) {
                     thread::sleep(wait);
