@@ -1,10 +1,8 @@
 //! What refusing a forgery costs, and what the unicast and DNS servers answer on loopback.
 
-#[path = "puzzles/timing.rs"]
-mod timing;
-
 use std::{
     fs,
+    hint::black_box,
     net::{SocketAddr, UdpSocket},
     path::Path,
     sync::atomic::{AtomicBool, Ordering::Relaxed},
@@ -14,10 +12,9 @@ use std::{
 
 use cll_beacon::{Folder, FolderConfig, Refusal, Request, Server, ServerConfig};
 use cll_lab::beacon::{Forger, Mix, Simulator, broadcasts};
+use criterion::{Criterion, Throughput};
 use ring::digest::{SHA1_FOR_LEGACY_USE_ONLY, SHA256, SHA384, digest};
-use timing::{compare, quantile, timer};
 
-const BATCH: u64 = 1000;
 const ROUNDS: usize = 15;
 const TURN: Duration = Duration::from_millis(150);
 /// Requests in flight, so that the server never waits for the client.
@@ -28,34 +25,38 @@ const QUERY: &[u8] = b"\x12\x34\0\0\0\x01\0\0\0\0\0\x01\x06bEaCon\x07examPle\0\0
                        \0\0\x29\x04\xd0\0\0\x80\0\0\0";
 
 fn main() {
-    refusals();
-    hashes();
+    let mut criterion = Criterion::default().configure_from_args();
+    refusals(&mut criterion);
+    hashes(&mut criterion);
     answers();
 }
 
-fn refusals() {
+fn refusals(criterion: &mut Criterion) {
     let minute = Duration::from_secs(60);
     let mut sim = Simulator::new(0, minute, minute);
     sim.run_until(minute, |sim| sim.is_in_step()).unwrap();
     let mix = Mix { beacons: 1, ..Mix::default() };
     let mut forger = Forger::new(0, &broadcasts(&sim.generator, sim.time()), mix);
     let (now, mut verifier) = (sim.host_now(), sim.host.verifier);
-    let refuse = timer(BATCH, move || {
-        for _ in 0..BATCH {
-            assert_eq!(verifier.handle_message(now, forger.forge()), Err(Refusal::Forged));
-        }
+    criterion.bench_function("refusing a forged beacon", |bencher| {
+        bencher.iter(|| {
+            assert_eq!(verifier.handle_message(now, forger.forge()), Err(Refusal::Forged))
+        });
     });
-    let hash = timer(1, || digest(&SHA256, std::hint::black_box(&[0; 55])));
-    compare("refusing a forged beacon", refuse, Some(("one SHA-256 block", hash)));
+    criterion.bench_function("one SHA-256 block", |bencher| {
+        bencher.iter(|| digest(&SHA256, black_box(&[0; 55])));
+    });
 }
 
-/// The thesis's Table 5.1 has the last two.
-fn hashes() {
+/// The thesis's Table 5.1 has SHA-384 and SHA-1.
+fn hashes(criterion: &mut Criterion) {
     const LEN: usize = 16 << 10;
+    let mut group = criterion.benchmark_group("hashing");
+    group.throughput(Throughput::BytesDecimal(LEN as u64));
     for algorithm in [&SHA256, &SHA384, &SHA1_FOR_LEGACY_USE_ONLY] {
-        let mut hash = timer(LEN as u64, || digest(algorithm, std::hint::black_box(&[0; LEN])));
-        let each_byte = quantile((0..ROUNDS).map(|_| hash()).collect(), 0.5);
-        println!("{:<34}{:>6.0} MB/s", format!("hashing with {algorithm:?}"), 1e-6 / each_byte);
+        group.bench_function(format!("{algorithm:?}"), |bencher| {
+            bencher.iter(|| digest(algorithm, black_box(&[0; LEN])));
+        });
     }
 }
 
@@ -89,14 +90,15 @@ fn answers() {
     });
 }
 
+/// The server and the echo take turns, so that their ratio holds on a noisy machine.
 fn beside_echo(name: &str, server: SocketAddr, echo: SocketAddr, request: &[u8]) {
     let turns: Vec<_> = (0..ROUNDS).map(|_| (load(server, request), load(echo, request))).collect();
     for (measure, unit) in ["a second", "a second of server CPU"].into_iter().enumerate() {
         let median = |of: fn(f64, f64) -> f64| {
-            quantile(
-                turns.iter().map(|(ours, echo)| of(ours[measure], echo[measure])).collect(),
-                0.5,
-            )
+            let mut values: Vec<_> =
+                turns.iter().map(|(ours, echo)| of(ours[measure], echo[measure])).collect();
+            values.sort_by(f64::total_cmp);
+            values[ROUNDS / 2]
         };
         println!(
             "{name:<8}{:>9.0} answers {unit:<23}{:>6.3} × a bare UDP echo ({:.0})",
