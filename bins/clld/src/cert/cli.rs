@@ -213,7 +213,7 @@ pub(crate) struct Issue {
     /// Let it lease these addresses: 192.0.2.128/25 or 192.0.2.100-192.0.2.199
     #[arg(long, value_name = "POOL", conflicts_with_all = ["dhcp", "slaac"])]
     pub(crate) dhcp_server: Option<Pool>,
-    /// Certify the hosts of a CSV file that have no folder yet: columns name, mac, ip and perhaps router
+    /// Certify the hosts of a CSV file that have no folder yet; its columns are name, mac and ip
     #[arg(long, value_name = "FILE", conflicts_with_all = ONE_HOST)]
     pub(crate) from: Option<PathBuf>,
     /// Also skip the file's hosts that the CA has certified and whose folders have been moved away

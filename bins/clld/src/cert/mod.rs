@@ -67,7 +67,7 @@ impl CaFolder {
         Ok(Ca::open_with_password(&self.folder, || match &self.password_file {
             Some(file) => {
                 let text = files::read_text(file).map_err(io::Error::other)?;
-                Ok(text.lines().next().unwrap_or_default().to_owned())
+                Ok(text.split(['\r', '\n']).next().unwrap_or_default().to_owned())
             }
             None if io::stdin().is_terminal() => rpassword::prompt_password(format!(
                 "Password of {}/ca.key: ",
