@@ -1,7 +1,6 @@
 //! PEM text, read leniently and written strictly.
 
-use base64ct::{Base64Unpadded, Encoding};
-use x509_cert::der::pem::{LineEnding, encode_string};
+use base64ct::{Base64, Base64Unpadded, Encoding};
 use zeroize::Zeroizing;
 
 use crate::Error;
@@ -54,14 +53,30 @@ fn is_line_start(before: &str) -> bool {
     before.is_empty() || before.ends_with(['\r', '\n']) || before.ends_with("-----")
 }
 
-/// One block, in lines of 64 characters. Panics if `label` is not a label of RFC 7468.
-pub fn encode(label: &'static str, contents: &[u8]) -> String {
-    encode_string(label, LineEnding::LF, contents).expect("the label is a valid PEM label")
+/// One block, in lines of 64 characters.
+pub fn encode(label: &str, contents: &[u8]) -> String {
+    // Sized once, so that growing leaves no copy of a key behind.
+    let mut text = String::with_capacity(2 * (label.len() + contents.len()) + 40);
+    text.extend(["-----BEGIN ", label, "-----\n"]);
+    for line in contents.chunks(48) {
+        text.extend([Zeroizing::new(Base64::encode_string(line)).as_str(), "\n"]);
+    }
+    text + "-----END " + label + "-----\n"
 }
 
 #[cfg(test)]
 mod tests {
+    use x509_cert::der::pem::{LineEnding, encode_string};
+
     use super::*;
+
+    #[test]
+    fn a_block_is_written_as_rfc_7468_has_it_and_its_label_may_hold_a_hyphen() {
+        for contents in (1..150).map(|len| vec![0xfb; len]) {
+            assert_eq!(Ok(encode("X", &contents)), encode_string("X", LineEnding::LF, &contents));
+            assert_eq!(*decode(&encode("X-Y", &contents), "X-Y", "x").unwrap()[0], contents);
+        }
+    }
 
     #[test]
     fn blocks_are_found_however_they_were_joined_and_never_in_a_comment() {
