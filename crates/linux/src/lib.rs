@@ -2,6 +2,7 @@
 //!
 //! - [`Tap`] and [`PacketRing`] carry frames, and [`offload`] cuts and joins the large ones.
 //! - [`Netlink`] moves addresses and routes and puts the guard on the raw interface.
+//! - [`Firewall`] finds the rules that name an interface.
 //! - [`confine`] gives up privileges.
 //! - [`sandbox`] builds private LANs in network namespaces.
 
@@ -10,6 +11,7 @@
 mod clock;
 pub mod confine;
 mod error;
+mod firewall;
 mod netlink;
 pub mod offload;
 mod packet_socket;
@@ -18,13 +20,16 @@ pub mod process;
 mod ring;
 pub mod sandbox;
 mod tap;
+mod tcx;
 mod wait;
 
 pub use clock::{is_clock_synchronised, since_boot, thread_cpu_time};
 pub use error::Error;
+pub use firewall::Firewall;
 pub use netlink::{Guard, Link, LinkChanges, Netlink, Settings};
 pub use packet_socket::PacketSocket;
 pub use plain_socket::PlainSocket;
 pub use ring::{Flush, PacketRing, Receiver, Sender};
 pub use tap::Tap;
+pub use tcx::has_tcx_program;
 pub use wait::{Interest, Order, ServiceSignals, StopSignals, Waker};

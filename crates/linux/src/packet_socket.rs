@@ -1,11 +1,12 @@
 use std::{
     io::{self, Read},
+    os::fd::AsRawFd,
     time::Duration,
 };
 
 use socket2::{Domain, SockAddr, SockAddrStorage, Socket, Type};
 
-use crate::{Error, Link, error::Doing};
+use crate::{Error, Link, error::Doing, netlink::MARK};
 
 /// A packet socket that makes one system call per frame: simple, and not for the data path.
 #[derive(Debug)]
@@ -19,6 +20,11 @@ impl PacketSocket {
         socket.set_recv_buffer_size(4 << 20).doing(&action)?;
         bind(&socket, link, ethertype.unwrap_or(libc::ETH_P_ALL as u16)).doing(&action)?;
         Ok(Self(socket))
+    }
+
+    /// Has the guard let out the frames that are sent here, whatever their EtherType.
+    pub fn pass_guard(&self) -> Result<(), Error> {
+        self.0.set_mark(MARK).doing("mark a packet socket")
     }
 
     /// Sends a whole Ethernet frame.
@@ -40,7 +46,7 @@ impl PacketSocket {
     }
 }
 
-/// With no protocol, the socket hears nothing until it is bound to its interface.
+/// With no protocol, the socket receives nothing until it is bound to its interface.
 pub(crate) fn unbound() -> io::Result<Socket> {
     Socket::new(Domain::PACKET, Type::RAW, None)
 }
@@ -54,4 +60,14 @@ pub(crate) fn bind(socket: &Socket, link: &Link, ethertype: u16) -> io::Result<(
     address.sll_ifindex = link.index as i32;
     // SAFETY: the storage holds a `sockaddr_ll`, as its family and this length say.
     socket.bind(&unsafe { SockAddr::new(storage, size_of::<libc::sockaddr_ll>() as u32) })
+}
+
+/// The frames that the socket had no room for since the last call.
+pub(crate) fn take_drops(socket: &Socket) -> u32 {
+    let mut stats = libc::tpacket_stats { tp_packets: 0, tp_drops: 0 };
+    let mut len = size_of_val(&stats) as libc::socklen_t;
+    let (fd, value) = (socket.as_raw_fd(), (&raw mut stats).cast());
+    // SAFETY: the kernel writes at most `len` bytes to `stats`, which outlives the call.
+    unsafe { libc::getsockopt(fd, libc::SOL_PACKET, libc::PACKET_STATISTICS, value, &mut len) };
+    stats.tp_drops
 }

@@ -3,13 +3,14 @@ use std::{
     os::fd::{AsFd, BorrowedFd},
 };
 
+use nix::sys::socket::{setsockopt, sockopt::RcvBufForce};
 use socket2::{SockFilter, Socket};
 
 use crate::{Error, Link, error::Doing, packet_socket, ring::set_option};
 
 const RECEIVE_BUFFER: usize = 4 << 20;
 
-/// Hears what the guard keeps from the kernel: every untagged frame but those of one EtherType.
+/// Receives what the guard keeps from the kernel: every untagged frame but those of one EtherType.
 ///
 /// The interface may have joined frames or left their checksums unfinished, so each comes behind
 /// a virtio header, for a [`Segmenter`](crate::offload::Segmenter).
@@ -25,7 +26,11 @@ impl PlainSocket {
     fn try_open(link: &Link, except: u16) -> io::Result<Self> {
         let socket = packet_socket::unbound()?;
         socket.set_nonblocking(true)?;
-        socket.set_recv_buffer_size(RECEIVE_BUFFER)?;
+        // The ordinary request is cut to `net.core.rmem_max`, which is 208 KiB before Linux 6.18.
+        // Forcing the size is refused in a user namespace.
+        if setsockopt(&socket, RcvBufForce, &RECEIVE_BUFFER).is_err() {
+            socket.set_recv_buffer_size(RECEIVE_BUFFER)?;
+        }
         socket.attach_filter(&filter(except))?;
         set_option(&socket, libc::PACKET_VNET_HDR, &1)?;
         set_option(&socket, libc::PACKET_IGNORE_OUTGOING, &1)?;
@@ -44,6 +49,11 @@ impl PlainSocket {
     /// such as a link going down leaves, concerns no later frame and counts as none.
     pub fn receive(&self, buffer: &mut [u8]) -> Option<usize> {
         (&self.0).read(buffer).ok()
+    }
+
+    /// The frames lost to a full receive buffer since the last call.
+    pub fn take_overruns(&self) -> u32 {
+        packet_socket::take_drops(&self.0)
     }
 }
 

@@ -18,8 +18,10 @@ use crate::{
 /// A non-blocking queue of a TAP interface. Until [`persist`](Self::persist), the interface
 /// disappears with its last queue or their process.
 ///
-/// Frames are read and written behind a virtio header of [`HEADER_LEN`] bytes. A TAP without
-/// offloads has no such header, so there it is all zero.
+/// Frames are read and written behind a virtio header of [`HEADER_LEN`] bytes. A [`plain`]
+/// TAP has no such header, so there it is all zero.
+///
+/// [`plain`]: Self::plain
 #[derive(Debug)]
 pub struct Tap {
     file: File,
@@ -28,6 +30,8 @@ pub struct Tap {
     /// on a queue that is detached, which it does not follow.
     writer: Option<File>,
     offloads: Offloads,
+    /// Whether the kernel reads and writes the virtio header.
+    has_header: bool,
 }
 
 impl Tap {
@@ -36,9 +40,20 @@ impl Tap {
     ///
     /// A TAP that was created for one queue gives no more, whatever `queues` says.
     pub fn with_offloads(name: &str, queues: u8) -> Result<Vec<Self>, Error> {
+        Self::open(name, queues, queues > 1, true)
+    }
+
+    /// Like [`with_offloads`](Self::with_offloads), but a new TAP has the same flags whatever the
+    /// arguments are, so that a network manager's profile can match them: it is a multi-queue TAP
+    /// with virtio headers.
+    pub fn multi_queue(name: &str, queues: u8, offload: bool) -> Result<Vec<Self>, Error> {
+        Self::open(name, queues, true, offload)
+    }
+
+    fn open(name: &str, queues: u8, is_multi: bool, offload: bool) -> Result<Vec<Self>, Error> {
         let action = format!("open {name} through /dev/net/tun");
         let (single, multiple) = (libc::IFF_VNET_HDR, libc::IFF_VNET_HDR | libc::IFF_MULTI_QUEUE);
-        let [wanted, other] = if queues > 1 { [multiple, single] } else { [single, multiple] };
+        let [wanted, other] = if is_multi { [multiple, single] } else { [single, multiple] };
         let (file, flags) = match attach(name, wanted) {
             Err(error) if is_other_kind(&error) => (attach(name, other), other),
             file => (file, wanted),
@@ -46,13 +61,16 @@ impl Tap {
         let file = file.doing(&action)?;
 
         let tcp = libc::TUN_F_CSUM | libc::TUN_F_TSO4 | libc::TUN_F_TSO6;
-        // UDP segmentation came with Linux 6.2.
-        let offloads = set_offloads(&file, tcp | libc::TUN_F_USO4 | libc::TUN_F_USO6)
-            .map(|()| Offloads::TcpAndUdp)
-            .or_else(|_| set_offloads(&file, tcp).map(|()| Offloads::Tcp))
-            .doing(format_args!("enable offloads on {name}"))?;
+        let offloads = match offload {
+            // UDP segmentation came with Linux 6.2.
+            true => set_offloads(&file, tcp | libc::TUN_F_USO4 | libc::TUN_F_USO6)
+                .map(|()| Offloads::TcpAndUdp)
+                .or_else(|_| set_offloads(&file, tcp).map(|()| Offloads::Tcp)),
+            false => set_offloads(&file, 0).map(|()| Offloads::None),
+        };
+        let offloads = offloads.doing(format_args!("enable offloads on {name}"))?;
         if queues <= 1 || flags == single {
-            return Ok(vec![Self { file, writer: None, offloads }]);
+            return Ok(vec![Self { file, writer: None, offloads, has_header: true }]);
         }
         // A writer keeps the number that it was attached with, which has to be a real queue's. So
         // it comes before its own queue, if it can.
@@ -61,7 +79,7 @@ impl Tap {
             let writer = attach(name, flags)?;
             request(&writer, libc::TUNSETQUEUE, name, libc::IFF_DETACH_QUEUE)?;
             let file = first.take().map_or_else(|| attach(name, flags), Ok)?;
-            Ok(Self { file, writer: Some(writer), offloads })
+            Ok(Self { file, writer: Some(writer), offloads, has_header: true })
         };
         (0..queues).map(queue).collect::<io::Result<_>>().doing(&action)
     }
@@ -80,7 +98,7 @@ impl Tap {
         let file = file.doing(&action)?;
         // A TAP keeps the offloads of whoever held it last.
         set_offloads(&file, 0).doing(&action)?;
-        Ok(Self { file, writer: None, offloads: Offloads::None })
+        Ok(Self { file, writer: None, offloads: Offloads::None, has_header: false })
     }
 
     /// Makes the interface outlive this value and its process, until it is deleted.
@@ -103,7 +121,7 @@ impl Tap {
 
     /// Reads a header and a frame, if one is waiting, and returns the length of both.
     pub fn read(&self, buffer: &mut [u8]) -> io::Result<Option<usize>> {
-        let skipped = if self.offloads == Offloads::None { HEADER_LEN } else { 0 };
+        let skipped = if self.has_header { 0 } else { HEADER_LEN };
         let (header, rest) =
             buffer.split_at_mut_checked(skipped).ok_or(io::ErrorKind::InvalidInput)?;
         header.fill(0);
@@ -116,9 +134,9 @@ impl Tap {
 
     /// Hands a frame to the kernel.
     pub fn write(&self, header: &[u8; HEADER_LEN], frame: &[u8]) -> io::Result<()> {
-        let write = |mut file: &File| match self.offloads {
-            Offloads::None => file.write(frame),
-            _ => file.write_vectored(&[IoSlice::new(header), IoSlice::new(frame)]),
+        let write = |mut file: &File| match self.has_header {
+            false => file.write(frame),
+            true => file.write_vectored(&[IoSlice::new(header), IoSlice::new(frame)]),
         };
         match self.writer.as_ref().map(write) {
             // Nothing promises that a detached queue can be written.

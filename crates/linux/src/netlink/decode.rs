@@ -4,18 +4,25 @@
 //! Routes and neighbours hold no text of a user's, and one that was read in part could not be put
 //! back, so those are left to the library.
 
-use libc::{IFLA_IFALIAS, IFLA_IFNAME, IFLA_INFO_KIND, IFLA_LINKINFO, TCA_KIND};
+use libc::{
+    IFLA_IFALIAS, IFLA_IFNAME, IFLA_INFO_DATA, IFLA_INFO_KIND, IFLA_LINKINFO, IFLA_PROP_LIST,
+    TCA_KIND, TCA_OPTIONS,
+};
 use netlink_packet_core::{
     DecodeError, DefaultNla, Emitable, NetlinkDeserializable, NetlinkHeader, NlaBuffer,
     NlasIterator, Parseable, ParseableParametrized,
 };
 use netlink_packet_route::{
     address::{AddressAttribute, AddressHeader, AddressMessage},
-    link::{InfoKind, LinkAttribute, LinkHeader, LinkInfo, LinkMessage},
-    tc::{TcAttribute, TcHeader, TcMessage},
+    link::{InfoData, InfoKind, LinkAttribute, LinkHeader, LinkInfo, LinkMessage, Prop},
+    tc::{TcAttribute, TcHeader, TcMessage, TcOption},
 };
 
 use super::Message;
+
+const TCA_CHAIN: u16 = 11;
+pub(super) const TCA_BPF_OPS: u16 = 5;
+pub(super) const TCA_BPF_FLAGS: u16 = 8;
 
 type Attribute<'a> = NlaBuffer<&'a [u8]>;
 
@@ -36,7 +43,7 @@ impl NetlinkDeserializable for Answer {
     }
 }
 
-/// Reads the name and alias lossily, and skips any other attribute that cannot be read.
+/// Reads the names and the alias lossily, and skips any other attribute that cannot be read.
 fn link(payload: &[u8]) -> Result<LinkMessage, DecodeError> {
     let mut link = LinkMessage::default();
     link.header = LinkHeader::parse(payload)?;
@@ -45,17 +52,23 @@ fn link(payload: &[u8]) -> Result<LinkMessage, DecodeError> {
         link.attributes.extend(match attribute.kind() {
             IFLA_IFNAME => Some(LinkAttribute::IfName(text(&attribute))),
             IFLA_IFALIAS => Some(LinkAttribute::IfAlias(text(&attribute))),
-            IFLA_LINKINFO => link_kind(&attribute).map(|kind| LinkAttribute::LinkInfo(vec![kind])),
+            IFLA_LINKINFO => link_info(&attribute).map(LinkAttribute::LinkInfo),
+            IFLA_PROP_LIST => {
+                let names = parts(&attribute).map(|name| Prop::AltIfName(text(&name)));
+                Some(LinkAttribute::PropList(names.collect()))
+            }
             _ => LinkAttribute::parse_with_param(&attribute, link.header.interface_family).ok(),
         });
     }
     Ok(link)
 }
 
-/// The kind alone: a driver's details, which lie beside it, change from kernel to kernel.
-fn link_kind(info: &Attribute<'_>) -> Option<LinkInfo> {
-    let kind = NlasIterator::new(info.value()).flatten().find(|part| part.kind() == IFLA_INFO_KIND);
-    InfoKind::parse(&kind?).ok().map(LinkInfo::Kind)
+/// The kind, and a TAP's details as bytes. Other drivers' details change from kernel to kernel.
+fn link_info(info: &Attribute<'_>) -> Option<Vec<LinkInfo>> {
+    let kind = InfoKind::parse(&parts(info).find(|part| part.kind() == IFLA_INFO_KIND)?).ok()?;
+    let details = parts(info).find(|part| part.kind() == IFLA_INFO_DATA && kind == InfoKind::Tun);
+    let details = details.map(|part| LinkInfo::Data(InfoData::Other(part.value().to_vec())));
+    Some([LinkInfo::Kind(kind)].into_iter().chain(details).collect())
 }
 
 /// Keeps an attribute that cannot be read, such as a label, as bytes that can be sent back.
@@ -70,12 +83,31 @@ pub(super) fn address(payload: &[u8]) -> Result<AddressMessage, DecodeError> {
     Ok(address)
 }
 
-/// Reads only the header and the kind, which is all that the guard asks of a qdisc or filter.
+/// Reads only what the guard asks of a qdisc or filter: its kind, chain and classic BPF program.
 fn tc(payload: &[u8]) -> Result<TcMessage, DecodeError> {
     let header = TcHeader::parse(payload)?;
-    let kind = attributes(payload, &header).flatten().find(|part| part.kind() == TCA_KIND);
-    let kind = kind.map(|kind| TcAttribute::Kind(text(&kind)));
-    Ok(TcMessage::from_parts(header, kind.into_iter().collect()))
+    let mut kept = Vec::new();
+    for attribute in attributes(payload, &header).flatten() {
+        kept.extend(match attribute.kind() {
+            TCA_KIND => Some(TcAttribute::Kind(text(&attribute))),
+            TCA_CHAIN => {
+                attribute.value().try_into().ok().map(u32::from_ne_bytes).map(TcAttribute::Chain)
+            }
+            TCA_OPTIONS if kept.contains(&TcAttribute::Kind("bpf".into())) => {
+                let options: Vec<_> = parts(&attribute)
+                    .filter(|part| [TCA_BPF_OPS, TCA_BPF_FLAGS].contains(&part.kind()))
+                    .map(|part| TcOption::Other(DefaultNla::new(part.kind(), part.value().into())))
+                    .collect();
+                (!options.is_empty()).then_some(TcAttribute::Options(options))
+            }
+            _ => None,
+        });
+    }
+    Ok(TcMessage::from_parts(header, kept))
+}
+
+fn parts<'a>(nest: &'a Attribute<'_>) -> impl Iterator<Item = Attribute<'a>> {
+    NlasIterator::new(nest.value()).flatten()
 }
 
 fn attributes<'a>(payload: &'a [u8], header: &impl Emitable) -> NlasIterator<&'a [u8]> {

@@ -7,7 +7,10 @@ use netlink_packet_route::route::{
     RouteAttribute, RouteHeader, RouteMessage, RouteProtocol, RouteType,
 };
 
-use super::{Message, Netlink, settings::family};
+use super::{
+    Message, Netlink,
+    settings::{destination, family},
+};
 use crate::{
     Error,
     error::{Doing, unless_done},
@@ -21,6 +24,19 @@ impl Netlink {
     pub fn add_fence(&mut self, network: IpNet) -> Result<(), Error> {
         let added = self.change(Message::NewRoute(route(network)), NLM_F_CREATE | NLM_F_APPEND);
         unless_done(added.doing(format_args!("add a route for {network}")), &[libc::EEXIST])
+    }
+
+    /// The networks that have a fence.
+    pub fn fences(&mut self) -> Result<Vec<IpNet>, Error> {
+        self.dump(Message::GetRoute(RouteMessage::default()), |message| match message {
+            Message::NewRoute(route)
+                if route.attributes.contains(&RouteAttribute::Priority(METRIC)) =>
+            {
+                destination(&route)
+            }
+            _ => None,
+        })
+        .doing("list the routes")
     }
 
     /// Undoes [`add_fence`](Self::add_fence).

@@ -1,141 +1,259 @@
-//! The guard: tc filters that let one EtherType through an interface, in and out, and nothing
-//! else but what our own packet sockets send. They belong to the interface, so they outlive the process.
+//! The guard: tc filters that close an interface in both directions. They pass one EtherType,
+//! EAPOL, and the frames that our own marked packet sockets send. They belong to the interface, so
+//! they outlive the process.
 
-use netlink_packet_core::{DefaultNla, NLM_F_CREATE, NLM_F_EXCL};
-use netlink_packet_route::tc::{
-    TcAttribute, TcBpfFlags, TcFilterBpfOption, TcHandle, TcMessage, TcOption,
+use netlink_packet_core::{DefaultNla, NLM_F_CREATE, NLM_F_EXCL, Nla};
+use netlink_packet_route::tc::{TcAttribute, TcFilterBpfOption, TcHandle, TcMessage, TcOption};
+
+use super::{
+    Link, Message, Netlink,
+    decode::{TCA_BPF_FLAGS, TCA_BPF_OPS},
 };
-
-use super::{Link, Message, Netlink};
 use crate::{
     Error,
     error::{Doing, unless_done},
 };
 
-/// The first priority, so that no other filter can let a frame through before ours sees it.
+/// The first priority. Within one priority, the filter that was added last runs first.
 const PRIORITY: u32 = 1;
 /// Tells our filters from an operator's: "cll" in ASCII.
 const HANDLE: TcHandle = TcHandle { major: 0x63, minor: 0x6c6c };
+/// A second copy of the guard has this handle while the real one is moved to the front.
+const SPARE_HANDLE: TcHandle = TcHandle { major: 0x63, minor: 0x6c6d };
 const DIRECTIONS: [u16; 2] = [TcHandle::MIN_EGRESS, TcHandle::MIN_INGRESS];
 /// The mark on the sockets whose frames may leave whatever their EtherType: "cll" in ASCII.
 pub(crate) const MARK: u32 = 0x0063_6c6c;
+/// Wi-Fi and wired 802.1X authenticate with these frames, before the link carries any others.
+const EAPOL: u16 = 0x888e;
+const ALL_PROTOCOLS: u16 = (libc::ETH_P_ALL as u16).to_be();
 const TCA_BPF_OPS_LEN: u16 = 4;
-const TCA_BPF_OPS: u16 = 5;
+const DIRECT_ACTION: u32 = 1;
+const INSTRUCTION_LEN: usize = 8;
 
-/// What tc holds where the guard goes.
+/// The state of the tc hooks that the guard uses on one interface.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Guard {
     /// The guard is on, in one direction or both.
     pub is_on: bool,
-    /// It is there in both directions.
+    /// The guard is there, unchanged, in both directions.
     pub is_whole: bool,
+    /// The guard is whole, and no other tc filter runs before it.
+    pub is_first: bool,
     /// There is a `clsact` qdisc.
     pub has_qdisc: bool,
-    /// An `ingress` qdisc or another's filter of priority 1 leaves no room for the guard.
+    /// There is an `ingress` qdisc, or another program's filter of priority 1.
     pub is_obstructed: bool,
+}
+
+/// A filter of priority 1 in the chain at which tc begins.
+struct Filter {
+    handle: TcHandle,
+    /// Whether the guard can share the priority, which takes the same classifier and protocol.
+    is_compatible: bool,
+    /// Whether its program is the guard's.
+    is_guard: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Qdisc {
+    Clsact,
+    /// It takes the place of `clsact`, and has no hook for outgoing frames.
+    Ingress,
 }
 
 impl Netlink {
     /// Looks for the guard on `link`.
     pub fn guard(&mut self, link: &Link) -> Result<Guard, Error> {
-        let action = format!("list the tc filters of {}", link.name);
-        let qdiscs = self.dump(Message::GetQueueDiscipline(qdisc(link)), |message| match message {
-            Message::NewQueueDiscipline(found)
-                if found.header.index == link.index as i32
-                    && found.header.parent == TcHandle::CLSACT =>
-            {
-                Some(found.attributes.contains(&TcAttribute::Kind("clsact".into())))
-            }
-            _ => None,
-        });
-        match qdiscs.doing(&action)?.pop() {
-            None => return Ok(Guard::default()),
-            Some(false) => return Ok(Guard { is_obstructed: true, ..Guard::default() }),
-            Some(true) => {}
+        let Some(qdisc) = self.ingress_qdisc(link)? else { return Ok(Guard::default()) };
+        let has_qdisc = qdisc == Qdisc::Clsact;
+        let mut guard = Guard {
+            is_on: false,
+            is_whole: has_qdisc,
+            is_first: has_qdisc,
+            has_qdisc,
+            is_obstructed: !has_qdisc,
+        };
+        for direction in DIRECTIONS {
+            let filters = self.first_filters(link, direction)?;
+            let is_intact = |filter: &Filter| filter.handle == HANDLE && filter.is_guard;
+            guard.is_on |= filters.iter().any(|filter| filter.handle == HANDLE);
+            guard.is_whole &= filters.iter().any(is_intact);
+            guard.is_first &= filters.first().is_some_and(is_intact);
+            guard.is_obstructed |= filters.iter().any(|filter| filter.handle != HANDLE);
         }
-        let filters = self.filters(link)?;
-        let first = || filters.iter().filter(|(priority, _)| *priority == PRIORITY);
-        let ours = first().filter(|(_, handle)| *handle == HANDLE).count();
-        Ok(Guard {
-            is_on: ours > 0,
-            is_whole: ours == DIRECTIONS.len(),
-            has_qdisc: true,
-            is_obstructed: first().any(|(_, handle)| *handle != HANDLE),
-        })
+        Ok(guard)
     }
 
-    /// Closes `link` to everything but `ethertype`. An earlier guard is replaced without a gap.
+    /// Closes `link` to everything but `ethertype` and EAPOL. An earlier guard is replaced without
+    /// a gap.
+    ///
+    /// The guard ends up ahead of every other tc filter. Whatever rules that out is deleted: an
+    /// `ingress` qdisc, and filters of priority 1 that are not `bpf` filters for all protocols.
     pub fn install_guard(&mut self, link: &Link, ethertype: u16) -> Result<(), Error> {
         let action = format!("guard {} with a tc filter", link.name);
-        let added =
-            self.change(Message::NewQueueDiscipline(qdisc(link)), NLM_F_CREATE | NLM_F_EXCL);
+        if self.ingress_qdisc(link)? == Some(Qdisc::Ingress) {
+            self.change(Message::DelQueueDiscipline(qdisc(link, "ingress")), 0).doing(&action)?;
+        }
+        let clsact = Message::NewQueueDiscipline(qdisc(link, "clsact"));
+        let added = self.change(clsact, NLM_F_CREATE | NLM_F_EXCL);
         unless_done(added.doing(&action), &[libc::EEXIST])?;
+
         for direction in DIRECTIONS {
-            let mut filter = filter(link, direction);
-            filter.attributes.push(TcAttribute::Options(program(ethertype, direction)));
-            self.change(Message::NewTrafficFilter(filter), NLM_F_CREATE).doing(&action)?;
+            let add = |handle| {
+                let mut filter = filter(link, direction, handle);
+                filter.attributes.push(options(program(&[ethertype, EAPOL], direction)));
+                Message::NewTrafficFilter(filter)
+            };
+            let filters = self.first_filters(link, direction)?;
+            if filters.iter().any(|filter| !filter.is_compatible) {
+                let mut whole_priority = filters_of(link, direction);
+                whole_priority.header.info = PRIORITY << 16;
+                self.change(Message::DelTrafficFilter(whole_priority), 0).doing(&action)?;
+            }
+            // A filter that is replaced keeps its position, so the guard is deleted and added anew.
+            let is_behind = filters.iter().skip(1).any(|filter| filter.handle == HANDLE);
+            if is_behind {
+                self.change(add(SPARE_HANDLE), NLM_F_CREATE).doing(&action)?;
+                self.delete_filter(link, direction, HANDLE)?;
+            }
+            self.change(add(HANDLE), NLM_F_CREATE).doing(&action)?;
+            self.delete_filter(link, direction, SPARE_HANDLE)?;
         }
         Ok(())
     }
 
     /// Opens `link` again. With `and_qdisc` the `clsact` qdisc goes too, unless others now use it.
     pub fn remove_guard(&mut self, link: &Link, and_qdisc: bool) -> Result<(), Error> {
-        let action = format!("remove the guard from {}", link.name);
-        if !self.guard(link)?.has_qdisc {
-            return Ok(());
-        }
+        let Some(found) = self.ingress_qdisc(link)? else { return Ok(()) };
+        let mut is_in_use = found == Qdisc::Ingress;
         for direction in DIRECTIONS {
-            let removed = self.change(Message::DelTrafficFilter(filter(link, direction)), 0);
-            // Without a filter of this priority and kind, the kernel calls the request invalid.
-            unless_done(removed.doing(&action), &[libc::ENOENT, libc::EINVAL])?;
+            self.delete_filter(link, direction, SPARE_HANDLE)?;
+            self.delete_filter(link, direction, HANDLE)?;
+            is_in_use |= !self.filters(link, direction)?.is_empty();
         }
-        if and_qdisc && self.filters(link)?.is_empty() {
-            self.change(Message::DelQueueDiscipline(qdisc(link)), 0).doing(&action)?;
+        if and_qdisc && !is_in_use {
+            self.change(Message::DelQueueDiscipline(qdisc(link, "clsact")), 0)
+                .doing(format_args!("remove the guard from {}", link.name))?;
         }
         Ok(())
     }
 
-    /// The priority and handle of each filter, in both directions.
-    fn filters(&mut self, link: &Link) -> Result<Vec<(u32, TcHandle)>, Error> {
-        let mut filters = Vec::new();
-        for direction in DIRECTIONS {
-            let mut request = TcMessage::with_index(link.index as i32);
-            request.header.parent = parent(direction);
-            let found = self.dump(Message::GetTrafficFilter(request), |message| match message {
-                // Each priority is announced by an entry without a handle.
-                Message::NewTrafficFilter(found) if found.header.handle != TcHandle::UNSPEC => {
-                    Some((found.header.info >> 16, found.header.handle))
-                }
-                _ => None,
-            });
-            filters.extend(found.doing(format_args!("list the tc filters of {}", link.name))?);
-        }
-        Ok(filters)
+    fn delete_filter(
+        &mut self,
+        link: &Link,
+        direction: u16,
+        handle: TcHandle,
+    ) -> Result<(), Error> {
+        let deleted = self.change(Message::DelTrafficFilter(filter(link, direction, handle)), 0);
+        let deleted = deleted.doing(format_args!("remove the guard from {}", link.name));
+        // Without a filter of this priority and kind, the kernel calls the request invalid. It
+        // refuses any request for a block that interfaces share, where the guard cannot be.
+        unless_done(deleted, &[libc::ENOENT, libc::EINVAL, libc::EOPNOTSUPP])
     }
+
+    fn ingress_qdisc(&mut self, link: &Link) -> Result<Option<Qdisc>, Error> {
+        let request = Message::GetQueueDiscipline(qdisc(link, "clsact"));
+        let found = self.dump(request, |message| match message {
+            Message::NewQueueDiscipline(found)
+                if found.header.index == link.index as i32
+                    && found.header.parent == TcHandle::CLSACT =>
+            {
+                Some(if is_kind(&found, "clsact") { Qdisc::Clsact } else { Qdisc::Ingress })
+            }
+            _ => None,
+        });
+        Ok(found.doing(format_args!("list the qdiscs of {}", link.name))?.pop())
+    }
+
+    /// The filters of one direction, in the order in which they run.
+    fn filters(&mut self, link: &Link, direction: u16) -> Result<Vec<TcMessage>, Error> {
+        self.dump(Message::GetTrafficFilter(filters_of(link, direction)), |message| match message {
+            // Each priority is announced by an entry without a handle.
+            Message::NewTrafficFilter(found) if found.header.handle != TcHandle::UNSPEC => {
+                Some(found)
+            }
+            _ => None,
+        })
+        .doing(format_args!("list the tc filters of {}", link.name))
+    }
+
+    fn first_filters(&mut self, link: &Link, direction: u16) -> Result<Vec<Filter>, Error> {
+        let is_later_chain = |part: &TcAttribute| matches!(part, TcAttribute::Chain(1..));
+        let first = self.filters(link, direction)?.into_iter().filter(|found| {
+            found.header.info >> 16 == PRIORITY && !found.attributes.iter().any(is_later_chain)
+        });
+        let describe = |found: TcMessage| Filter {
+            handle: found.header.handle,
+            is_compatible: is_kind(&found, "bpf") && found.header.info as u16 == ALL_PROTOCOLS,
+            is_guard: runs_guard_program(&found, direction).unwrap_or(false),
+        };
+        Ok(first.map(describe).collect())
+    }
+}
+
+fn is_kind(message: &TcMessage, kind: &str) -> bool {
+    message.attributes.contains(&TcAttribute::Kind(kind.into()))
+}
+
+/// `None` if `filter` has no classic BPF program.
+fn runs_guard_program(filter: &TcMessage, direction: u16) -> Option<bool> {
+    let options = filter.attributes.iter().find_map(|attribute| match attribute {
+        TcAttribute::Options(options) => Some(options),
+        _ => None,
+    })?;
+    let value = |kind| {
+        let option = options.iter().find(|option| option.kind() == kind)?;
+        let mut bytes = vec![0; option.value_len()];
+        option.emit_value(&mut bytes);
+        Some(bytes)
+    };
+    let (found, flags) = (value(TCA_BPF_OPS)?, value(TCA_BPF_FLAGS)?);
+    // The second instruction ends with the EtherType that the guard was installed for.
+    let ethertype = u32::from_ne_bytes(*found.get(..2 * INSTRUCTION_LEN)?.last_chunk()?) as u16;
+    // The guard of the first release passed no EAPOL, and is no less closed.
+    let versions = [program(&[ethertype, EAPOL], direction), program(&[ethertype], direction)];
+    Some(versions.contains(&found) && flags == DIRECT_ACTION.to_ne_bytes())
 }
 
 fn parent(direction: u16) -> TcHandle {
     TcHandle { major: TcHandle::CLSACT.major, minor: direction }
 }
 
-fn qdisc(link: &Link) -> TcMessage {
+fn qdisc(link: &Link, kind: &str) -> TcMessage {
     let mut message = TcMessage::with_index(link.index as i32);
     (message.header.parent, message.header.handle) = (TcHandle::CLSACT, parent(0));
-    message.attributes.push(TcAttribute::Kind("clsact".into()));
+    message.attributes.push(TcAttribute::Kind(kind.into()));
     message
 }
 
-fn filter(link: &Link, direction: u16) -> TcMessage {
+fn filters_of(link: &Link, direction: u16) -> TcMessage {
     let mut message = TcMessage::with_index(link.index as i32);
-    (message.header.parent, message.header.handle) = (parent(direction), HANDLE);
-    message.header.info = PRIORITY << 16 | u32::from((libc::ETH_P_ALL as u16).to_be());
+    message.header.parent = parent(direction);
+    message
+}
+
+fn filter(link: &Link, direction: u16, handle: TcHandle) -> TcMessage {
+    let mut message = filters_of(link, direction);
+    message.header.handle = handle;
+    message.header.info = PRIORITY << 16 | u32::from(ALL_PROTOCOLS);
     message.attributes.push(TcAttribute::Kind("bpf".into()));
     message
 }
 
+fn options(program: Vec<u8>) -> TcAttribute {
+    let count = (program.len() / INSTRUCTION_LEN) as u16;
+    let options = [
+        (TCA_BPF_OPS_LEN, count.to_ne_bytes().to_vec()),
+        (TCA_BPF_OPS, program),
+        (TCA_BPF_FLAGS, DIRECT_ACTION.to_ne_bytes().to_vec()),
+    ];
+    let option = |(kind, value)| TcFilterBpfOption::Other(DefaultNla::new(kind, value));
+    TcAttribute::Options(options.map(option).map(TcOption::Bpf).into())
+}
+
 /// Classic BPF, which needs no compiler and no privilege beyond `CAP_NET_ADMIN`.
-fn program(ethertype: u16, direction: u16) -> Vec<TcOption> {
+fn program(ethertypes: &[u16], direction: u16) -> Vec<u8> {
     use libc::{BPF_ABS, BPF_H, BPF_JEQ, BPF_JMP, BPF_LD, BPF_RET, BPF_W, SKF_AD_MARK, SKF_AD_OFF};
     const NEXT_FILTER: u32 = u32::MAX;
     const DROP: u32 = 2;
@@ -149,17 +267,11 @@ fn program(ethertype: u16, direction: u16) -> Vec<TcOption> {
             step(BPF_RET, 0, NEXT_FILTER),
         ]
     };
-    let mut steps = pass_if(BPF_H, 12, ethertype.into()).to_vec();
+    let mut steps: Vec<_> =
+        ethertypes.iter().flat_map(|&ethertype| pass_if(BPF_H, 12, ethertype.into())).collect();
     if direction == TcHandle::MIN_EGRESS {
         steps.extend(pass_if(BPF_W, (SKF_AD_OFF + SKF_AD_MARK) as u32, MARK));
     }
     steps.push(step(BPF_RET, 0, DROP));
-    let count = (steps.len() as u16).to_ne_bytes().to_vec();
-    [
-        TcFilterBpfOption::Other(DefaultNla::new(TCA_BPF_OPS_LEN, count)),
-        TcFilterBpfOption::Other(DefaultNla::new(TCA_BPF_OPS, steps.concat())),
-        TcFilterBpfOption::Flags(TcBpfFlags::DirectAction),
-    ]
-    .map(TcOption::Bpf)
-    .into()
+    steps.concat()
 }

@@ -1,10 +1,10 @@
 use std::net::IpAddr;
 
-use netlink_packet_core::{NLM_F_CREATE, NLM_F_EXCL};
+use netlink_packet_core::{NLM_F_CREATE, NLM_F_EXCL, NlasIterator};
 use netlink_packet_route::{
     link::{
-        AfSpecInet6, AfSpecUnspec, In6AddrGenMode, InfoKind, LinkAttribute, LinkFlags, LinkInfo,
-        LinkLayerType, LinkMessage,
+        AfSpecInet6, AfSpecUnspec, In6AddrGenMode, InfoData, InfoKind, LinkAttribute, LinkFlags,
+        LinkInfo, LinkLayerType, LinkMessage, Prop,
     },
     neighbour::{NeighbourAddress, NeighbourAttribute, NeighbourMessage},
 };
@@ -15,6 +15,8 @@ use crate::{
     error::{Doing, unless_done},
 };
 
+const IFLA_TUN_NUM_QUEUES: u16 = 8;
+
 /// A network interface, as it was when it was looked up.
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
@@ -23,14 +25,24 @@ pub struct Link {
     pub index: u32,
     /// Its name.
     pub name: String,
+    /// Its alternative names, such as udev gives it.
+    pub alt_names: Vec<String>,
     /// Its address, if it is an Ethernet interface.
     pub mac: Option<[u8; 6]>,
     /// The most bytes that follow an Ethernet header.
     pub mtu: u32,
     /// Whether it has been set up; the cable may still be out.
     pub is_up: bool,
-    /// Whether its cable is in. A TAP has a carrier while a process holds it.
+    /// Whether its cable is in. A TAP has no carrier while no process holds it.
     pub has_carrier: bool,
+    /// How often it has gained or lost its carrier.
+    pub carrier_changes: u32,
+    /// Whether it waits for authentication, as Wi-Fi does after it has associated.
+    pub is_dormant: bool,
+    /// How many queues processes hold, if it is a multi-queue TAP.
+    pub held_queues: u32,
+    /// Whether it is of a kind that has ports, such as a bridge or a bond, even if it has none yet.
+    pub takes_ports: bool,
     /// Whether it is a TAP or TUN.
     pub is_tap: bool,
     /// Whether it is of a kind that may borrow another's MAC, such as a VLAN or a bridge.
@@ -42,15 +54,25 @@ pub struct Link {
 }
 
 impl Link {
+    /// Whether `name` is its name, or one of its alternative names.
+    pub fn is_called(&self, name: &str) -> bool {
+        self.name == name || self.alt_names.iter().any(|other| other == name)
+    }
+
     fn parse(message: LinkMessage) -> Self {
         let header = message.header;
         let mut link = Self {
             index: header.index,
             name: String::new(),
+            alt_names: Vec::new(),
             mac: None,
             mtu: 0,
             is_up: header.flags.contains(LinkFlags::Up),
             has_carrier: false,
+            carrier_changes: 0,
+            is_dormant: header.flags.contains(LinkFlags::Dormant),
+            held_queues: 0,
+            takes_ports: false,
             is_tap: false,
             is_stacked: false,
             alias: String::new(),
@@ -66,16 +88,37 @@ impl Link {
                 LinkAttribute::Controller(index) => link.controller = Some(index),
                 LinkAttribute::Carrier(carrier) => link.has_carrier = carrier != 0,
                 LinkAttribute::IfAlias(alias) => link.alias = alias,
-                LinkAttribute::LinkInfo(info) => {
-                    link.is_stacked = info.iter().any(
-                        |info| matches!(info, LinkInfo::Kind(kind) if *kind != InfoKind::Veth),
-                    );
-                    link.is_tap = info.contains(&LinkInfo::Kind(InfoKind::Tun));
+                LinkAttribute::CarrierChanges(count) => link.carrier_changes = count,
+                LinkAttribute::PropList(properties) => {
+                    let names = properties.into_iter().filter_map(|property| match property {
+                        Prop::AltIfName(name) => Some(name),
+                        _ => None,
+                    });
+                    link.alt_names = names.collect();
                 }
+                LinkAttribute::LinkInfo(info) => info.iter().for_each(|info| link.add_info(info)),
                 _ => {}
             }
         }
         link
+    }
+
+    fn add_info(&mut self, info: &LinkInfo) {
+        use InfoKind::{BatAdv, Bond, Bridge, Hsr, Team, Tun, Veth, Vrf};
+        match info {
+            LinkInfo::Kind(kind) => {
+                (self.is_stacked, self.is_tap) = (*kind != Veth, *kind == Tun);
+                self.takes_ports = matches!(kind, BatAdv | Bond | Bridge | Hsr | Team | Vrf)
+                    || kind.to_string() == "openvswitch";
+            }
+            LinkInfo::Data(InfoData::Other(tap_details)) => {
+                let mut details = NlasIterator::new(tap_details).flatten();
+                let queues = details.find(|detail| detail.kind() == IFLA_TUN_NUM_QUEUES);
+                let queues = queues.and_then(|queues| queues.value().try_into().ok());
+                self.held_queues = queues.map_or(0, u32::from_ne_bytes);
+            }
+            _ => {}
+        }
     }
 }
 
@@ -91,7 +134,7 @@ impl Netlink {
 
     /// The interface called `name`.
     pub fn link(&mut self, name: &str) -> Result<Link, Error> {
-        let found = self.links()?.into_iter().find(|link| link.name == name);
+        let found = self.links()?.into_iter().find(|link| link.is_called(name));
         found.ok_or(nix::Error::ENODEV).doing(format_args!("find {name}"))
     }
 
@@ -110,6 +153,12 @@ impl Netlink {
     /// Sets the MTU of `link`.
     pub fn set_mtu(&mut self, link: &Link, mtu: u32) -> Result<(), Error> {
         self.set_link(link, vec![LinkAttribute::Mtu(mtu)])
+    }
+
+    /// Gives a TAP a carrier, or takes it away. This came with Linux 5.0.
+    pub fn set_carrier(&mut self, tap: &Link, has_carrier: bool) -> Result<(), Error> {
+        self.set_link(tap, vec![LinkAttribute::Carrier(has_carrier.into())])?;
+        self.settle(tap)
     }
 
     /// Sets the alias of `link`.

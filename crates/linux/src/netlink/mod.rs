@@ -12,7 +12,8 @@ mod tests;
 use std::io;
 
 use netlink_packet_core::{
-    NLM_F_ACK, NLM_F_DUMP, NLM_F_REQUEST, NetlinkBuffer, NetlinkMessage, NetlinkPayload,
+    NLM_F_ACK, NLM_F_DUMP, NLM_F_DUMP_INTR, NLM_F_REQUEST, NLMSG_DONE, NLMSG_ERROR, NetlinkBuffer,
+    NetlinkMessage, NetlinkPayload, NetlinkSerializable,
 };
 use netlink_packet_route::RouteNetlinkMessage as Message;
 use netlink_sys::{Socket, protocols::NETLINK_ROUTE};
@@ -21,6 +22,10 @@ use self::decode::Answer;
 pub(crate) use self::guard::MARK;
 pub use self::{changes::LinkChanges, guard::Guard, link::Link, settings::Settings};
 use crate::{Error, error::Doing};
+
+const HEADER_LEN: usize = 16;
+/// How often a dump is begun while changes keep interrupting it.
+const MAX_DUMP_ATTEMPTS: usize = 64;
 
 /// A connection to the network namespace of the thread that opened it.
 #[derive(Debug)]
@@ -32,12 +37,16 @@ pub struct Netlink {
 impl Netlink {
     /// Connects to the kernel.
     pub fn open() -> Result<Self, Error> {
-        let mut socket = Socket::new(NETLINK_ROUTE).doing("open a netlink socket")?;
-        socket.bind_auto().doing("open a netlink socket")?;
+        Self::connect(NETLINK_ROUTE).doing("open a netlink socket")
+    }
+
+    pub(crate) fn connect(protocol: isize) -> io::Result<Self> {
+        let mut socket = Socket::new(protocol)?;
+        socket.bind_auto()?;
         Ok(Self { socket, sequence: 0 })
     }
 
-    /// Makes a change and waits for the kernel's verdict.
+    /// Makes a change and waits for the kernel's answer.
     pub(crate) fn change(&mut self, request: Message, flags: u16) -> io::Result<()> {
         self.exchange(request, flags | NLM_F_ACK, |_| None::<()>).map(drop)
     }
@@ -57,43 +66,78 @@ impl Netlink {
         flags: u16,
         mut select: impl FnMut(Message) -> Option<T>,
     ) -> io::Result<Vec<T>> {
-        self.send(request, flags)?;
-        let mut selected = Vec::new();
+        let mut payload = vec![0; request.buffer_len()];
+        request.serialize(&mut payload);
+        self.exchange_bytes(request.message_type(), flags, &payload, |message| {
+            Ok(match NetlinkMessage::deserialize(message).map_err(io::Error::other)?.payload {
+                NetlinkPayload::InnerMessage(Answer(message)) => select(message),
+                _ => None,
+            })
+        })
+    }
+
+    /// Sends a request, and keeps what `select` makes of each whole message in the answer.
+    ///
+    /// A dump that a change interrupted may lack entries, so it is thrown away and begun again.
+    pub(crate) fn exchange_bytes<T>(
+        &mut self,
+        kind: u16,
+        flags: u16,
+        payload: &[u8],
+        mut select: impl FnMut(&[u8]) -> io::Result<Option<T>>,
+    ) -> io::Result<Vec<T>> {
+        for _ in 0..MAX_DUMP_ATTEMPTS {
+            self.send(kind, flags, payload)?;
+            if let Some(selected) = self.receive(&mut select)? {
+                return Ok(selected);
+            }
+        }
+        Err(io::Error::other("the kernel's list keeps changing"))
+    }
+
+    fn send(&mut self, kind: u16, flags: u16, payload: &[u8]) -> io::Result<()> {
+        self.sequence = self.sequence.wrapping_add(1);
+        let mut request = [&[0; HEADER_LEN], payload].concat();
+        let mut header = NetlinkBuffer::new(&mut request);
+        header.set_length((HEADER_LEN + payload.len()) as u32);
+        header.set_message_type(kind);
+        header.set_flags(NLM_F_REQUEST | flags);
+        header.set_sequence_number(self.sequence);
+        self.socket.send(&request, 0).map(drop)
+    }
+
+    /// Reads the answer to its end, without which the kernel refuses the next dump. `None` if it
+    /// was a dump that a change interrupted.
+    fn receive<T>(
+        &mut self,
+        mut select: impl FnMut(&[u8]) -> io::Result<Option<T>>,
+    ) -> io::Result<Option<Vec<T>>> {
+        let (mut selected, mut failure, mut is_interrupted) = (Vec::new(), None, false);
         loop {
             let (datagram, _) = self.socket.recv_from_full()?;
             let mut rest = &datagram[..];
             while !rest.is_empty() {
-                let next = NetlinkBuffer::new_checked(rest).map_err(io::Error::other)?;
-                rest = rest.get((next.length() as usize).next_multiple_of(4)..).unwrap_or_default();
-                if next.sequence_number() != self.sequence {
+                let header = NetlinkBuffer::new_checked(rest).map_err(io::Error::other)?;
+                let message = &rest[..header.length() as usize];
+                rest = rest.get(message.len().next_multiple_of(4)..).unwrap_or_default();
+                if header.sequence_number() != self.sequence {
                     continue;
                 }
-                let answer = NetlinkMessage::deserialize(next.into_inner());
-                match answer.map_err(io::Error::other)?.payload {
-                    NetlinkPayload::InnerMessage(Answer(message)) => {
-                        selected.extend(select(message))
-                    }
-                    NetlinkPayload::Error(error) if error.code.is_some() => {
-                        return Err(error.to_io());
-                    }
-                    NetlinkPayload::Done(done) if done.code < 0 => {
-                        return Err(io::Error::from_raw_os_error(-done.code));
-                    }
-                    NetlinkPayload::Error(_) | NetlinkPayload::Done(_) => return Ok(selected),
-                    _ => {}
+                is_interrupted |= header.flags() & NLM_F_DUMP_INTR != 0;
+                if [NLMSG_DONE, NLMSG_ERROR].contains(&header.message_type()) {
+                    let code = header.payload().first_chunk().copied().map(i32::from_ne_bytes);
+                    let refusal = code.filter(|&code| code < 0);
+                    return match refusal.map(|code| io::Error::from_raw_os_error(-code)).or(failure)
+                    {
+                        Some(error) => Err(error),
+                        None => Ok((!is_interrupted).then_some(selected)),
+                    };
+                }
+                match select(message) {
+                    Ok(item) => selected.extend(item),
+                    Err(error) => failure = Some(error),
                 }
             }
         }
-    }
-
-    fn send(&mut self, request: Message, flags: u16) -> io::Result<()> {
-        self.sequence = self.sequence.wrapping_add(1);
-        let mut request = NetlinkMessage::from(request);
-        request.header.flags = NLM_F_REQUEST | flags;
-        request.header.sequence_number = self.sequence;
-        request.finalize();
-        let mut bytes = vec![0; request.buffer_len()];
-        request.serialize(&mut bytes);
-        self.socket.send(&bytes, 0).map(drop)
     }
 }

@@ -107,3 +107,47 @@ fn a_filter_whose_name_is_not_utf8_is_listed() {
     filter.attributes.truncate(1);
     assert_eq!(found, Message::NewTrafficFilter(filter));
 }
+
+#[test]
+fn a_dump_that_a_change_interrupts_is_begun_again() {
+    let (namespace, mut netlink) =
+        host("for n in $(seq 60); do echo link add br$n type bridge; done | ip -batch -");
+    let (mut other, mut doomed) = (namespace.netlink().unwrap(), netlink.link("eth0").ok());
+    let index = doomed.as_ref().unwrap().index;
+    let listed = netlink.dump(Message::GetLink(LinkMessage::default()), |message| {
+        // The first part of the dump has been made by now, and eth0 is in it.
+        doomed.take().inspect(|link| other.delete(link).unwrap());
+        let Message::NewLink(link) = message else { return None };
+        Some(link.header.index)
+    });
+    let listed = listed.unwrap();
+    assert_eq!((listed.len(), listed.contains(&index)), (61, false));
+}
+
+#[test]
+fn the_guard_is_told_from_a_program_that_took_its_handle() {
+    let (namespace, mut netlink) = host("");
+    let link = netlink.link("eth0").unwrap();
+    netlink.install_guard(&link, 0x88b5).unwrap();
+    let accept_all = "bpf da bytecode '1,6 0 0 0'";
+    sh(&namespace, &format!("tc filter add dev eth0 ingress chain 7 pref 1 {accept_all}"));
+    assert!(netlink.guard(&link).unwrap().is_first, "no frame begins in chain 7");
+    sh(
+        &namespace,
+        &format!("tc filter replace dev eth0 egress pref 1 handle 0x636c6c {accept_all}"),
+    );
+    let guard = netlink.guard(&link).unwrap();
+    assert!(guard.is_on && !guard.is_whole && !guard.is_first);
+}
+
+#[test]
+fn only_changes_of_the_listed_interfaces_count() {
+    let (namespace, mut netlink) = host("sysctl -qw net.ipv6.conf.all.disable_ipv6=1");
+    let [eth0, eth1] = ["eth0", "eth1"].map(|name| netlink.link(name).unwrap());
+    [&eth0, &eth1].into_iter().for_each(|link| netlink.settle(link).unwrap());
+    let changes = namespace.run(LinkChanges::with_routes).unwrap().unwrap();
+    sh(&namespace, "ip address add 192.0.2.1/24 dev eth1; ip route add 10.0.0.0/8 dev eth1");
+    assert_eq!(changes.take(&[eth0.index]), Some(false));
+    sh(&namespace, "ip route add 10.1.0.0/16 dev eth0");
+    assert_eq!([(); 2].map(|()| changes.take(&[eth0.index])), [Some(true), None]);
+}

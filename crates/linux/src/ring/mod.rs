@@ -104,12 +104,7 @@ impl PacketRing {
 
     /// The frames lost to a full receive ring since the last call.
     pub fn take_overruns(&self) -> u32 {
-        let mut stats = libc::tpacket_stats { tp_packets: 0, tp_drops: 0 };
-        let mut len = size_of_val(&stats) as libc::socklen_t;
-        let (fd, value) = (self.socket.as_raw_fd(), (&raw mut stats).cast());
-        // SAFETY: the kernel writes at most `len` bytes to `stats`, which outlives the call.
-        unsafe { libc::getsockopt(fd, libc::SOL_PACKET, libc::PACKET_STATISTICS, value, &mut len) };
-        stats.tp_drops
+        packet_socket::take_drops(&self.socket)
     }
 }
 

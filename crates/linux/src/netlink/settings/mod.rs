@@ -11,6 +11,7 @@ use netlink_packet_core::{DecodeError, Emitable, Parseable};
 use netlink_packet_route::AddressFamily;
 use serde::{Deserialize, Serialize};
 
+pub(super) use self::route::destination;
 use super::{Link, Netlink};
 use crate::{Error, error::Doing};
 
@@ -63,6 +64,27 @@ impl Settings {
             .iter()
             .filter(|saved| address::has_lifetime(saved))
             .map(|saved| saved.network)
+    }
+
+    /// Whether there is an address or a route.
+    pub fn draws_traffic(&self) -> bool {
+        !self.addresses.is_empty() || !self.routes.is_empty()
+    }
+
+    /// The permanent neighbours, each with its MAC.
+    pub fn neighbours(&self) -> impl Iterator<Item = (IpAddr, [u8; 6])> {
+        self.neighbours
+            .iter()
+            .filter_map(|saved| Some((saved.network.addr(), neighbour::mac(saved)?)))
+    }
+
+    /// The same without what DHCP and router advertisements gave, and without the routes that the
+    /// kernel makes for an address.
+    #[must_use]
+    pub fn without_leases(mut self) -> Self {
+        self.addresses.retain(|saved| !address::has_lifetime(saved));
+        self.routes.retain(route::is_static);
+        self
     }
 
     /// Adds what `newer` has and this lacks.

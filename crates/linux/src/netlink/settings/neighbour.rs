@@ -35,6 +35,21 @@ impl Netlink {
         unless_done(removed.doing(action), &[libc::ENOENT])
     }
 
+    /// The neighbours on `link` that have not answered ARP or neighbour discovery.
+    pub fn unresolved_neighbours(&mut self, link: &Link) -> Result<Vec<IpAddr>, Error> {
+        use NeighbourState::{Failed, Incomplete};
+        self.dump(Message::GetNeighbour(NeighbourMessage::default()), |message| match message {
+            Message::NewNeighbour(entry)
+                if entry.header.ifindex == link.index
+                    && matches!(entry.header.state, Failed | Incomplete) =>
+            {
+                address(&entry)
+            }
+            _ => None,
+        })
+        .doing(format_args!("list the neighbours of {}", link.name))
+    }
+
     pub(super) fn permanent_neighbours(&mut self, link: &Link) -> Result<Vec<Saved>, Error> {
         self.dump(Message::GetNeighbour(NeighbourMessage::default()), |message| match message {
             Message::NewNeighbour(entry) => save(link, entry),
@@ -66,15 +81,26 @@ fn pinned(link: &Link, address: IpAddr) -> NeighbourMessage {
 }
 
 fn save(link: &Link, mut entry: NeighbourMessage) -> Option<Saved> {
-    use NeighbourAttribute::{CacheInfo, Destination, Probes};
+    use NeighbourAttribute::{CacheInfo, Probes};
     if entry.header.ifindex != link.index || entry.header.state != NeighbourState::Permanent {
         return None;
     }
     entry.attributes.retain(|attribute| !matches!(attribute, CacheInfo(_) | Probes(_)));
-    let address: IpAddr = entry.attributes.iter().find_map(|attribute| match *attribute {
-        Destination(NeighbourAddress::Inet(address)) => Some(address.into()),
-        Destination(NeighbourAddress::Inet6(address)) => Some(address.into()),
+    Some(Saved::new(address(&entry)?.into(), link, &entry))
+}
+
+fn address(entry: &NeighbourMessage) -> Option<IpAddr> {
+    entry.attributes.iter().find_map(|attribute| match *attribute {
+        NeighbourAttribute::Destination(NeighbourAddress::Inet(address)) => Some(address.into()),
+        NeighbourAttribute::Destination(NeighbourAddress::Inet6(address)) => Some(address.into()),
         _ => None,
-    })?;
-    Some(Saved::new(address.into(), link, &entry))
+    })
+}
+
+pub(super) fn mac(saved: &Saved) -> Option<[u8; 6]> {
+    let entry: NeighbourMessage = saved.message().ok()?;
+    entry.attributes.into_iter().find_map(|attribute| match attribute {
+        NeighbourAttribute::LinkLayerAddress(mac) => mac.try_into().ok(),
+        _ => None,
+    })
 }

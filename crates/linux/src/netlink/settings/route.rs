@@ -78,6 +78,12 @@ pub(super) fn is_implied(saved: &Saved) -> bool {
         .is_ok_and(|route| route.header.protocol == RouteProtocol::Kernel)
 }
 
+pub(super) fn is_static(saved: &Saved) -> bool {
+    use RouteProtocol::{Dhcp, Kernel, Ra};
+    let route = saved.message::<RouteMessage>();
+    route.is_ok_and(|route| !matches!(route.header.protocol, Dhcp | Kernel | Ra))
+}
+
 fn is_gateway(attribute: &RouteAttribute) -> bool {
     use RouteAttribute::{Gateway, MultiPath, Via};
     matches!(attribute, Gateway(_) | Via(_) | MultiPath(_))
@@ -132,7 +138,7 @@ fn save(link: &Link, addresses: &[Saved], mut route: RouteMessage) -> Option<Sav
     Some(Saved::new(network, link, &route))
 }
 
-fn destination(route: &RouteMessage) -> Option<IpNet> {
+pub(in crate::netlink) fn destination(route: &RouteMessage) -> Option<IpNet> {
     let anywhere: IpAddr = match route.header.address_family {
         AddressFamily::Inet => Ipv4Addr::UNSPECIFIED.into(),
         AddressFamily::Inet6 => Ipv6Addr::UNSPECIFIED.into(),
