@@ -82,6 +82,24 @@ Example:
         #[command(flatten)]
         folder: Folder,
     },
+    /// Use a network without CLL, in plaintext
+    #[command(after_help = "\
+cll0 loses the addresses and routes of the protected LAN, and can get the other network's lease. \
+Protection returns when the link changes, a certified host answers, clld restarts, or you run \
+`clld resume`.
+
+Example:
+  clld pause")]
+    Pause {
+        #[command(flatten)]
+        folder: Folder,
+    },
+    /// End a pause
+    #[command(after_help = "Example:\n  clld resume")]
+    Resume {
+        #[command(flatten)]
+        folder: Folder,
+    },
     /// Check the files, clock and interface, and name each fix
     #[command(after_help = "\
 It changes nothing, needs no running daemon, and exits with 1 if it finds a problem.

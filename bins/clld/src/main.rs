@@ -29,6 +29,8 @@ fn main() -> ExitCode {
         Command::Watch { folder, interface, within } => run::watch(&folder, &interface, within),
         Command::Confirm { folder } => confirm(&folder.paths()),
         Command::Reload { folder } => reload(&folder.paths()),
+        Command::Pause { folder } => pause(&folder.paths()),
+        Command::Resume { folder } => resume(&folder.paths()),
         Command::Doctor { folder, interface, json } => {
             doctor::run(&folder.paths(), interface.as_deref(), json)
         }
@@ -52,6 +54,19 @@ fn reload(paths: &Paths) -> Result {
     print("reloaded")
 }
 
+fn pause(paths: &Paths) -> Result {
+    cll_host::pause(paths)?;
+    print(
+        "paused: all traffic passes in plaintext, until the link changes, a certified host answers \
+         or you run `clld resume`",
+    )
+}
+
+fn resume(paths: &Paths) -> Result {
+    cll_host::resume(paths)?;
+    print("protection is on")
+}
+
 fn down(paths: &Paths, interface: Option<&str>) -> Result {
     log_to_stderr();
     print(&report_down(cll_host::down(paths, interface)?)?)
@@ -68,7 +83,7 @@ fn report_down(down: Down) -> Result<String> {
     }
     let outcome = match (down.is_absent, down.was_guarded) {
         (true, _) => format!("{name} is gone, and will be open when it comes back"),
-        (false, true) => format!("{name} is open again, with the addresses and routes that it had"),
+        (false, true) => format!("{name} is open again, with its addresses and routes"),
         (false, false) => format!("{name} is open already"),
     };
     Ok(outcome + &advice)
@@ -83,14 +98,8 @@ fn log_to_stderr() {
         .init();
 }
 
-/// Unlike `println!`, this does not panic when the reader has gone.
 fn print(text: &str) -> Result {
-    match writeln!(io::stdout(), "{text}") {
-        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
-            Err(format!("cannot write to standard output: {error}").into())
-        }
-        _ => Ok(()),
-    }
+    cll_support::print(text)
 }
 
 /// Labels and values, in two columns.

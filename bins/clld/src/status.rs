@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, net::IpAddr, time::SystemTime};
 
-use cll_host::{FailedHost, Failure, Flood, Paths, Peer, PlainNeighbour};
+use cll_host::{FailedHost, Failure, Flood, LegacyHost, Paths, Peer, PlainNeighbour, Verdict};
 
 use crate::{Result, list, print, table};
 
@@ -31,7 +31,7 @@ pub(crate) fn show(paths: &Paths, json: bool) -> Result {
             "interface",
             format!("{} on {}, MTU {}{offloads}", status.tap, status.interface, status.mtu),
         ),
-        ("mode", status.mode),
+        ("mode", if status.paused { "PAUSED, not protected".to_owned() } else { status.mode }),
         ("MAC", status.mac),
         ("addresses", list(&status.addresses)),
         ("lease", list(status.lease.as_slice())),
@@ -45,12 +45,24 @@ pub(crate) fn show(paths: &Paths, json: bool) -> Result {
     ];
     let mut sections = vec![format!("host {}\n{}", status.name, table(&own))];
     sections.extend(status.warnings.iter().map(|warning| format!("WARNING: {warning}")));
+    let notes = status.findings.iter().filter(|finding| finding.verdict == Verdict::Note);
+    sections.extend(notes.map(|note| format!("note: {}", note.message)));
     sections.push(describe_flood(&status.flood));
     sections.extend(status.peers.iter().map(describe));
     if status.peers.is_empty() {
         sections.push("no peers yet: the first packet to one connects to it".to_owned());
     }
     sections.extend(status.failed_hosts.iter().map(describe_failed_host));
+    if !status.legacy_hosts.is_empty() {
+        let hosts: Vec<String> = status.legacy_hosts.iter().map(describe_legacy_host).collect();
+        sections.push(format!("legacy hosts, reached in plaintext\n{}", hosts.join("\n")));
+    }
+    if !status.unanswered.is_empty() {
+        sections.push(format!(
+            "no answer from {}\n  `clld doctor --peer ADDRESS` says why",
+            list(&status.unanswered)
+        ));
+    }
     sections.extend(describe_counts("dropped frames", &status.drops));
     sections.extend(describe_counts("frames that enforce would drop", &status.would_drop));
     for (reason, advice) in DHCP_ADVICE {
@@ -143,6 +155,12 @@ fn describe(peer: &Peer) -> String {
         ("last failure", peer.last_failure.as_ref().map(describe_failure).unwrap_or_default()),
     ];
     format!("peer {}\n{}", peer.name, table(&rows))
+}
+
+fn describe_legacy_host(host: &LegacyHost) -> String {
+    let router = if host.router { ", a router" } else { "" };
+    let pool = host.dhcp_server.as_ref().map(|pool| format!(", leases {pool}")).unwrap_or_default();
+    format!("  {} at {}{router}{pool}", host.ip, host.mac)
 }
 
 fn describe_failed_host(host: &FailedHost) -> String {

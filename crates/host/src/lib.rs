@@ -14,22 +14,24 @@ mod datapath;
 pub mod demo;
 pub mod enrol;
 mod error;
+mod findings;
 mod folder;
 mod metrics;
 mod network;
 #[cfg(test)]
 mod samples;
 mod threads;
-mod validity;
-mod warnings;
 
 pub use address::Address;
-pub use admin::doctor::{Finding, Verdict, doctor};
+pub use admin::doctor::doctor;
+pub use admin::down::{Down, down};
 pub use admin::rollback::{Rollback, confirm};
-pub use control::client::{reload, status};
-pub use control::status::{FailedHost, Failure, Flood, Peer, PlainNeighbour, Revocations, Status};
-pub use daemon::{Daemon, Handle, Startup};
+pub use control::client::{pause, reload, resume, status};
+pub use control::status::{
+    FailedHost, Failure, Flood, LegacyHost, Peer, PlainNeighbour, Revocations, Status,
+};
+pub use daemon::{handle::Handle, main_loop::Daemon, start::Startup};
 pub use error::Error;
+pub use findings::{Finding, Verdict};
 pub use folder::paths::Paths;
-use folder::{config, paths};
-pub use network::{Down, down, keep_closed};
+pub use network::takeover::keep_closed;

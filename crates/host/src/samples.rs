@@ -15,10 +15,10 @@ use cll_proto::{Cipher, Defence, Legacy, Mode};
 
 use crate::{
     Paths,
-    config::Config,
+    admin::doctor::files::endpoint_at_start,
     enrol::{Ca, Roster, Trust},
     folder::Folder,
-    folder::saved_state,
+    folder::config::Config,
 };
 
 fn sample(name: &str) -> PathBuf {
@@ -113,8 +113,8 @@ fn a_revocation_list_in_a_folder_and_in_the_state() {
 
     // The laptop has it only from a peer.
     assert!(folder("laptop").revocations.is_empty());
-    let saved = saved_state::lists_at_start(&Paths::in_folder(&sample("laptop")), folder("laptop"));
-    for lists in [folder("server").revocations, saved.unwrap()] {
+    let saved = endpoint_at_start(&Paths::in_folder(&sample("laptop")), folder("laptop"));
+    for lists in [folder("server").revocations, saved.unwrap().revocations().to_vec()] {
         let [list]: [RevocationList; 1] = lists.try_into().unwrap();
         assert_eq!((list.issuer(), list.number()), ("Sample LAN", 1));
         assert_eq!(list.keys(), [stolen.public_key().fingerprint()]);

@@ -150,10 +150,12 @@ fn the_doctor_follows_the_daemon() {
     let report: Value =
         serde_json::from_str(&alice.sh(&format!("{CLLD} doctor --dir host1 --json"))).unwrap();
     let findings = report["findings"].as_array().unwrap();
-    assert!(findings.len() == 11 && findings.iter().all(|found| found["verdict"] == "ok"));
+    assert!(findings.len() == 12 && findings.iter().all(|found| found["verdict"] == "ok"));
 
-    alice.sh("ip link set cll0 mtu 1500");
-    assert_has(&failure(alice, DOCTOR), &["ip link set cll0 mtu 1470"]);
+    alice.sh(&format!("{CLLD} cert renew --ca ca --valid-for 400d host1"));
+    assert_has(&failure(alice, DOCTOR), &["host1/host.crt has changed", "clld reload"]);
+    reload(alice);
+    alice.sh(&format!("{CLLD} {DOCTOR}"));
     kill(&daemon);
     alice.sh("ip address add 192.0.2.8/24 dev eth0");
     assert_has(&failure(alice, DOCTOR), &["closed and no clld runs", "delete 192.0.2.8/24"]);
@@ -173,20 +175,77 @@ fn the_doctor_finds_network_managers_on_the_raw_interface_only() {
     alice.sh(&format!("{CLLD} {DOCTOR}"));
 
     // Stand-ins, with the names and the state files of the real ones.
-    let stand_in = |name: &str, folder: &str, line: &str| {
+    let stand_in = |name: &str, folder: &str, lines: &str, (profiles, profile): (&str, &str)| {
         let script = format!(
             "mount -t tmpfs none /run; mkdir -p /run/bin /run/{folder}; ln -s /bin/sh /run/bin/{name}
-             echo {line} > /run/{folder}/$(ip -o link show eth0 | cut -d: -f1); mkfifo /run/never
+             set -f; mkdir -p /run/{profiles}; printf '%s\n' {profile} > /run/{profiles}/profile
+             printf '%s\n' {lines} > /run/{folder}/$(ip -o link show eth0 | cut -d: -f1); mkfifo /run/never
              exec /run/bin/{name} -c 'echo ready; read line < /run/never'"
         );
         let manager = alice.spawn("unshare", &["--mount", "sh", "-ec", &script]);
         manager.wait_for("ready");
         manager
     };
+    // As for Wi-Fi and 802.1X, they may keep the interface with IP off.
+    let with_ip_off = [
+        stand_in(
+            "NetworkManager",
+            "NetworkManager/devices",
+            "managed=true connection-uuid=u1",
+            (
+                "NetworkManager/system-connections",
+                "[connection] uuid=u1 [ipv4] method=disabled [ipv6] method=disabled",
+            ),
+        ),
+        stand_in(
+            "systemd-networkd",
+            "systemd/netif/links",
+            "ADMIN_STATE=configured NETWORK_FILE=/run/network/profile",
+            ("network", "[Network] DHCP=no"),
+        ),
+    ];
+    alice.sh(&format!("{CLLD} {DOCTOR}"));
+    drop(with_ip_off);
+
+    let with_dhcp = ("network", "[Network] DHCP=yes");
     let _managers = [
         udhcpc(alice, "eth0"),
-        stand_in("NetworkManager", "NetworkManager/devices", "managed=true"),
-        stand_in("systemd-networkd", "systemd/netif/links", "ADMIN_STATE=configured"),
+        stand_in("NetworkManager", "NetworkManager/devices", "managed=true", with_dhcp),
+        stand_in(
+            "systemd-networkd",
+            "systemd/netif/links",
+            "ADMIN_STATE=configured NETWORK_FILE=/run/network/profile",
+            with_dhcp,
+        ),
     ];
-    assert_has(&failure(alice, DOCTOR), &["udhcpc serves eth0", "managed no", "Unmanaged=yes"]);
+    assert_has(&failure(alice, DOCTOR), &["udhcpc serves eth0", "method disabled", "take DHCP="]);
+}
+
+#[test]
+fn the_doctor_names_a_missing_lease() {
+    let mut site = site::Site::default();
+    let laptop = site.certified(1, "--dhcp");
+    let _daemon = start(&laptop);
+    assert_has(
+        &failure(&laptop, DOCTOR),
+        &["PROBLEM  lease", "cll0 has no DHCP lease", "clld pause"],
+    );
+}
+
+#[test]
+fn status_lists_legacy_hosts_and_unanswered_addresses() {
+    let office = Office::new();
+    let alice = &office.alice;
+    office.configure(
+        alice,
+        &format!("[[legacy]]\nip = '{}'\nmac = '{}'\nrouter = true", ip(9), mac(9)),
+    );
+    let _daemons = office.start();
+    assert_pings(alice, ip(2));
+    assert_cannot_ping(alice, ip(7));
+    let report = status(alice);
+    assert_eq!(report["unanswered"], serde_json::json!(["192.0.2.7"]));
+    assert_eq!(report["legacy_hosts"][0]["ip"], "192.0.2.9");
+    let text = alice.sh(&format!("{CLLD} status --dir host1"));
+    assert_has(&text, &["192.0.2.9 at 02:00:00:00:00:09, a router", "no answer from 192.0.2.7"]);
 }

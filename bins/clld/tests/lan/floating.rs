@@ -9,7 +9,7 @@ const SHARED: u8 = 100;
 fn start_keepalived(site: &Site, host: &Host, priority: u8) -> Process {
     let instance = |id: u8, address: IpAddr| {
         format!(
-            "vrrp_instance shared{id} {{\n interface cll0\n track_interface {{\n eth0\n }}\n \
+            "vrrp_instance shared{id} {{\n interface cll0\n \
              version 3\n virtual_router_id {id}\n priority {priority}\n advert_int 0.2\n \
              virtual_ipaddress {{\n {address}\n }}\n}}\n"
         )

@@ -32,7 +32,9 @@ pub(crate) fn await_link(host: &Host, state: &str) {
 fn assert_recovers(office: &Office, from: &str, repair: impl FnOnce()) {
     let start = Instant::now();
     repair();
-    office.alice.sh("ping -c 1 -i 0.02 -w 20 192.0.2.2 || ping -c 1 -i 0.02 -w 20 192.0.2.2");
+    // The LAN is unreachable until the TAP has its carrier again, so ping may fail at once.
+    let ping = || office.alice.run("ping", &["-c", "1", "-i", "0.02", "-w", "2", "192.0.2.2"]);
+    wait_until("Bob answers", || ping().status.success());
     println!("recovered from {from} in {:?}", start.elapsed());
     await_link(&office.alice, "up");
     assert_eq!(warnings(&office.alice), "[]");

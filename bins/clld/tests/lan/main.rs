@@ -6,9 +6,13 @@ mod crash;
 mod demo;
 mod diagnosis;
 mod dissector;
+mod drift;
+mod firewall;
 mod floating;
 mod floods;
+mod guard;
 mod ipv6;
+mod laptop;
 mod links;
 mod mdns;
 mod metrics;
@@ -115,6 +119,13 @@ fn status(host: &Host) -> Value {
 
 fn warnings(host: &Host) -> String {
     status(host)["warnings"].to_string()
+}
+
+/// Waits until the status has a finding of this `kind`.
+#[track_caller]
+fn await_finding(host: &Host, kind: &str) {
+    let has_kind = |finding: &Value| finding["kind"] == kind;
+    wait_until(kind, || status(host)["findings"].as_array().unwrap().iter().any(has_kind));
 }
 
 fn reload(host: &Host) {

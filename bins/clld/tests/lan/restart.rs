@@ -66,11 +66,12 @@ fn a_new_mac_reaches_the_tap_and_its_link_local_address() {
 }
 
 #[test]
-fn a_tap_that_is_not_ours_is_neither_taken_nor_deleted() {
+fn a_tap_that_another_program_holds_is_neither_taken_nor_deleted() {
     let office = Office::new();
-    let add_tap = "ip tuntap add cll0 mode tap; ip link set cll0 address 02:00:00:00:00:01";
     kill(&start(&office.alice));
-    office.alice.sh(&format!("ip link delete cll0; {add_tap}"));
+    office.alice.sh("ip link delete cll0");
+    let _held = office.alice.within(|| cll_linux::Tap::multi_queue("cll0", 1, true)).unwrap();
+    office.alice.sh("ip link set cll0 address 02:00:00:00:00:01");
     assert_has(
         &failure(&office.alice, "run --dir host1 --interface eth0"),
         &["cll0 exists already"],

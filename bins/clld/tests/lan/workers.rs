@@ -115,11 +115,12 @@ fn the_number_changes_with_a_restart_as_far_as_the_tap_allows() {
         assert!(daemon.wait().success());
         daemon.log()
     };
+    alice.sh("ip tuntap add cll0 mode tap"); // with one queue, as the first release made it
     run_with("workers = 1", 1);
     assert_has(&run_with("workers = 2", 1), &["made for one worker", "clld down"]);
     down(alice);
     for (line, workers) in
-        [("workers = 2", 2), ("workers = 1", 1), ("offload = false", 1), ("workers = 8", 8)]
+        [("workers = 1", 1), ("workers = 2", 2), ("offload = false", 1), ("workers = 8", 8)]
     {
         run_with(line, workers);
     }

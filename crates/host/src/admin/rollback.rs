@@ -8,18 +8,18 @@ use std::{io::Write, os::unix::net::UnixListener, thread, time::Duration};
 use cll_linux::since_boot;
 use tracing::warn;
 
+use super::down::{Down, down};
 use crate::{
-    Down, Error, Paths,
-    control::client as control,
-    control::socket::{self, Place, TIMEOUT},
-    down,
-    error::{InFile, fail},
-    network::taken_interface,
+    control::{
+        client,
+        socket::{self, SocketPath},
+        watcher::{self, CONFIRM, SOCKET},
+    },
+    error::{Error, InFile, fail},
+    folder::paths::Paths,
+    network::record::taken_interface,
 };
 
-const SOCKET: &str = "confirm.sock";
-const CONFIRM: &str = "1 confirm\n";
-const TIME_LEFT: &str = "1 time-left\n";
 const TICK: Duration = Duration::from_millis(20);
 const ATTEMPTS: usize = 3;
 
@@ -36,9 +36,9 @@ impl Rollback {
     /// Begins to wait, in place of any earlier watcher for this folder.
     pub fn arm(paths: &Paths, interface: &str, within: Duration) -> Result<Self, Error> {
         let listen = || {
-            let place = Place::open(paths, SOCKET)?;
-            let earlier = place.connect();
-            let listener = place.listen()?;
+            let path = SocketPath::open(paths, SOCKET)?;
+            let earlier = path.connect();
+            let listener = path.listen()?;
             listener.set_nonblocking(true)?;
             // Only now, so that there is never a moment without a watcher.
             let _ = earlier.and_then(|mut earlier| earlier.write_all(CONFIRM.as_bytes()));
@@ -82,7 +82,7 @@ impl Rollback {
                 Ok(down) => return Ok(Some(down)),
                 Err(error) => warn!("{error}"),
             }
-            control::kill_daemon(&paths).unwrap_or_else(|error| warn!("{error}"));
+            client::kill_daemon(&paths).unwrap_or_else(|error| warn!("{error}"));
         }
         undo().map(Some)
     }
@@ -91,21 +91,9 @@ impl Rollback {
 /// Keeps what `clld run --confirm-within` did.
 pub fn confirm(paths: &Paths) -> Result<(), Error> {
     // Without a daemon, confirming would leave the host closed.
-    control::status(paths)?;
-    if socket::ask(paths, SOCKET, CONFIRM, TIMEOUT)?.is_none() {
+    client::status(paths)?;
+    if !watcher::confirm(paths)? {
         fail!("nothing waits to be confirmed for {}; see `clld status`", paths.config.display());
     }
     Ok(())
-}
-
-/// Ends the watcher, which would otherwise undo a later start.
-pub(crate) fn dismiss(paths: &Paths) {
-    let _ = socket::ask(paths, SOCKET, CONFIRM, TIMEOUT);
-}
-
-/// A warning, if a watcher waits.
-pub(crate) fn warning(paths: &Paths) -> Option<String> {
-    let seconds = socket::ask(paths, SOCKET, TIME_LEFT, TIMEOUT).ok()??;
-    let seconds = String::from_utf8_lossy(&seconds);
-    Some(format!("everything is undone in {seconds} s unless you run `clld confirm`"))
 }

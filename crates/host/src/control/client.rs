@@ -5,56 +5,79 @@ use std::time::Duration;
 use serde::de::DeserializeOwned;
 
 use super::{
-    RELOAD, SOCKET, STATUS, STOP,
-    socket::{self, Place, TIMEOUT},
+    request::{CHANGE_WITHIN, Change, Request, SOCKET},
+    socket::{self, SocketPath, TIMEOUT},
+    status::Status,
+    watcher,
 };
 use crate::{
-    Error, Paths, Status,
-    admin::rollback,
-    daemon::RELOAD_WITHIN,
-    error::{InFile, fail},
+    error::{Error, InFile, fail},
+    folder::paths::Paths,
 };
-
-/// `None` if no daemon is running.
-fn ask<T: DeserializeOwned>(
-    paths: &Paths,
-    request: &str,
-    patience: Duration,
-) -> Result<Option<T>, Error> {
-    let answer = socket::ask(paths, SOCKET, request, patience)?;
-    let answer = answer.map(|answer| serde_json::from_slice(&answer)).transpose();
-    answer.in_file(&paths.runtime.join(SOCKET))
-}
-
-fn not_running<T>(paths: &Paths) -> Result<T, Error> {
-    fail!("no clld is running for {}; start one with `clld run`", paths.config.display())
-}
 
 /// Asks the running daemon how it is doing.
 pub fn status(paths: &Paths) -> Result<Status, Error> {
-    status_if_running(paths)?.map_or_else(|| not_running(paths), Ok)
+    let Some(status) = status_if_running(paths)? else {
+        fail!("no clld is running for {}; start one with `clld run`", paths.config.display())
+    };
+    Ok(status)
 }
 
 pub(crate) fn status_if_running(paths: &Paths) -> Result<Option<Status>, Error> {
-    let mut status: Option<Status> = ask(paths, STATUS, TIMEOUT)?;
+    let mut status: Option<Status> = send(paths, Request::Status, TIMEOUT)?;
     if let Some(status) = &mut status {
-        status.warnings.extend(rollback::warning(paths));
+        status.add_findings(watcher::pending(paths));
     }
     Ok(status)
 }
 
 /// Has the running daemon read its folder again. After an error it goes on as it was.
 pub fn reload(paths: &Paths) -> Result<(), Error> {
-    let verdict: Option<Result<(), String>> = ask(paths, RELOAD, RELOAD_WITHIN + TIMEOUT)?;
-    verdict.map_or_else(|| not_running(paths), |verdict| verdict.map_err(Error::new))
+    change(paths, Change::Reload)
+}
+
+/// Has the running daemon pass all traffic in plaintext, for a network without CLL. The TAP first
+/// loses its addresses and routes.
+///
+/// The pause lasts until [`resume`], until the link changes, until a certified host completes a
+/// handshake, or until the daemon ends.
+pub fn pause(paths: &Paths) -> Result<(), Error> {
+    change(paths, Change::Pause)
+}
+
+/// Ends a [`pause`], if there is one.
+pub fn resume(paths: &Paths) -> Result<(), Error> {
+    change(paths, Change::Resume)
+}
+
+fn change(paths: &Paths, change: Change) -> Result<(), Error> {
+    let answer =
+        send::<Result<(), String>>(paths, Request::Change(change), CHANGE_WITHIN + TIMEOUT);
+    let Some(result) = answer? else {
+        // A daemon hangs up on a request that it does not know.
+        status(paths)?;
+        fail!("the running clld is older than this command; restart it");
+    };
+    result.map_err(Error::new)
+}
+
+/// `None` if no daemon answers.
+fn send<T: DeserializeOwned>(
+    paths: &Paths,
+    request: Request,
+    timeout: Duration,
+) -> Result<Option<T>, Error> {
+    let answer = socket::exchange(paths, SOCKET, request.line(), timeout)?;
+    let answer = answer.map(|answer| serde_json::from_slice(&answer)).transpose();
+    answer.in_file(&paths.runtime.join(SOCKET))
 }
 
 pub(crate) fn request_stop(paths: &Paths) -> Result<(), Error> {
-    socket::ask(paths, SOCKET, STOP, Duration::from_secs(1)).map(drop)
+    socket::exchange(paths, SOCKET, Request::Stop.line(), Duration::from_secs(1)).map(drop)
 }
 
 /// For a daemon that does not stop when it is asked.
 pub(crate) fn kill_daemon(paths: &Paths) -> Result<(), Error> {
-    let daemon = Place::open(paths, SOCKET).and_then(|place| place.connect());
+    let daemon = SocketPath::open(paths, SOCKET).and_then(|path| path.connect());
     Ok(cll_linux::process::kill_listener(&daemon.in_file(&paths.runtime.join(SOCKET))?)?)
 }

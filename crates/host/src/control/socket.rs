@@ -16,7 +16,10 @@ use std::{
 
 use socket2::{Domain, SockAddr, Socket, Type};
 
-use crate::{Error, Paths, error::InFile};
+use crate::{
+    error::{Error, InFile},
+    folder::paths::Paths,
+};
 
 const MAX_REQUEST_LEN: u64 = 64;
 const MAX_ANSWER_LEN: u64 = 1 << 30;
@@ -25,12 +28,12 @@ pub(crate) const TIMEOUT: Duration = Duration::from_secs(5);
 
 /// A socket's path may have only 107 bytes, so it is reached through its open folder.
 #[derive(Debug)]
-pub(crate) struct Place {
+pub(crate) struct SocketPath {
     folder: File,
     name: &'static str,
 }
 
-impl Place {
+impl SocketPath {
     pub(crate) fn open(paths: &Paths, name: &'static str) -> io::Result<Self> {
         Ok(Self { folder: File::open(&paths.runtime)?, name })
     }
@@ -71,22 +74,23 @@ pub(crate) fn read_request(client: &UnixStream) -> io::Result<String> {
     Ok(request)
 }
 
-/// `None` if nobody listens, or they end without an answer.
-pub(crate) fn ask(
+/// Sends `request`, and returns the answer. `None` if nobody listens, or the server hangs up without
+/// an answer.
+pub(crate) fn exchange(
     paths: &Paths,
     name: &'static str,
     request: &str,
-    patience: Duration,
+    timeout: Duration,
 ) -> Result<Option<Vec<u8>>, Error> {
-    let exchange = || {
-        let mut server = Place::open(paths, name)?.connect()?;
-        server.set_read_timeout(Some(patience))?;
+    let attempt = || {
+        let mut server = SocketPath::open(paths, name)?.connect()?;
+        server.set_read_timeout(Some(timeout))?;
         server.write_all(request.as_bytes())?;
         let mut answer = Vec::new();
         server.take(MAX_ANSWER_LEN).read_to_end(&mut answer).map(|_| answer)
     };
     let path = paths.runtime.join(name);
-    match exchange() {
+    match attempt() {
         Ok(answer) => Ok(Some(answer).filter(|answer| !answer.is_empty())),
         Err(error) => match error.kind() {
             ErrorKind::NotFound

@@ -1,16 +1,18 @@
+//! What a daemon reports, in the form that `clld status --json` promises.
+
 use std::{
     collections::BTreeMap,
     net::{IpAddr, Ipv4Addr},
     time::Duration,
 };
 
-use cll_pki::RevocationList;
-use cll_proto::{DefenceStatus, PeerState, PeerStatus, Stranger};
+use cll_pki::{RevocationList, rfc3339};
+use cll_proto::{Defence, DefenceStatus, Event, Legacy, PeerState, PeerStatus, Stranger};
 use serde::{Deserialize, Serialize};
 
-use crate::validity::rfc3339;
+use crate::findings::{Finding, Verdict};
 
-pub(crate) const BANNED: &str = "this host's key is revoked; issue a certificate for a new key";
+const CLOCK_DIFFERS: &str = "clock_differs";
 
 /// What a daemon says about itself. It serializes as `clld status --json` prints it.
 // A newer command reads it from an older daemon, so a field that is added here or to any of its
@@ -42,20 +44,32 @@ pub struct Status {
     pub workers: u8,
     /// `enforce`, `mixed` or `observe`.
     pub mode: String,
+    /// Whether [`pause`](crate::pause) is in force, so that all traffic passes in plaintext.
+    #[serde(default)]
+    pub paused: bool,
     /// The address that DHCP last gave it.
     pub lease: Option<Ipv4Addr>,
     /// The live leases that it has signed as a DHCP server, each with its holder's MAC.
     pub leases: BTreeMap<Ipv4Addr, String>,
     /// The revocation lists in force.
     pub revocations: Vec<Revocations>,
+    /// The hosts that the config lists as reached in plaintext.
+    #[serde(default)]
+    pub legacy_hosts: Vec<LegacyHost>,
+    /// The addresses on the LAN that this host has tried to reach, with no answer: up to 256.
+    #[serde(default)]
+    pub unanswered: Vec<IpAddr>,
     /// The hosts that were heard in plaintext and are not listed as legacy.
     pub plaintext_neighbours: Vec<PlainNeighbour>,
     /// The MACs behind the drop reason `foreign_source`: guests that are bridged onto the TAP.
     pub foreign_sources: Vec<String>,
     /// The frames that `observe` passed, by the reason for which `enforce` would drop them.
     pub would_drop: BTreeMap<String, u64>,
-    /// What needs attention, each with its fix.
+    /// The messages of the `findings` that are problems.
     pub warnings: Vec<String>,
+    /// What needs attention, each with its fix, and what was repaired lately.
+    #[serde(default)]
+    pub findings: Vec<Finding>,
     /// Its peers, by name.
     pub peers: Vec<Peer>,
     /// Hosts that failed within the last hour and are not peers, the latest first.
@@ -67,6 +81,41 @@ pub struct Status {
     pub flood: Flood,
     /// How many frames were dropped, for each reason.
     pub drops: BTreeMap<String, u64>,
+    /// The SHA-256 of each public file of the folder, as the daemon last read it.
+    #[serde(default)]
+    pub loaded_files: BTreeMap<String, String>,
+}
+
+impl Status {
+    pub(crate) fn add_findings(&mut self, findings: impl IntoIterator<Item = Finding>) {
+        for finding in findings {
+            if finding.verdict == Verdict::Problem {
+                self.warnings.push(finding.message.clone());
+            }
+            self.findings.push(finding);
+        }
+    }
+}
+
+/// A `[[legacy]]` table of the config, in a [`Status`].
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct LegacyHost {
+    /// Its address.
+    pub ip: IpAddr,
+    /// Its MAC.
+    pub mac: String,
+    /// Whether it may forward from other networks.
+    pub router: bool,
+    /// The pool that it may lease.
+    pub dhcp_server: Option<String>,
+}
+
+impl LegacyHost {
+    pub(crate) fn new(host: &Legacy) -> Self {
+        let dhcp_server = host.dhcp_pool.map(|pool| pool.to_string());
+        Self { ip: host.ip, mac: host.mac.to_string(), router: host.is_router, dhcp_server }
+    }
 }
 
 /// One peer in a [`Status`].
@@ -91,7 +140,7 @@ pub struct Peer {
     pub certificate_expires: String,
     /// The time since the latest handshake, which made the keys in use.
     pub key_age_seconds: Option<u64>,
-    /// How many handshakes were completed, renewals included.
+    /// How many handshakes were completed, rekeys included.
     pub handshakes: u64,
     /// The bytes of plain frames received from it.
     pub rx_bytes: u64,
@@ -127,13 +176,36 @@ pub struct Failure {
     pub count: u64,
 }
 
+impl Failure {
+    pub(crate) fn new(event: &Event, age: Duration, count: u64) -> Self {
+        let reason = match event {
+            Event::Refused { reason, .. } => reason.name(),
+            Event::ClockDiffers { .. } => CLOCK_DIFFERS,
+            _ => "closed",
+        };
+        Self {
+            reason: reason.into(),
+            message: event.to_string(),
+            age_seconds: age.as_secs(),
+            count,
+        }
+    }
+
+    pub(crate) fn is_clock_skew(&self) -> bool {
+        self.reason == CLOCK_DIFFERS
+    }
+}
+
+pub(crate) fn peer_state_name(state: PeerState) -> &'static str {
+    match state {
+        PeerState::Established => "established",
+        PeerState::Closed => "closed",
+        _ => "incomplete",
+    }
+}
+
 impl Peer {
     pub(crate) fn new(peer: &PeerStatus, last_failure: Option<Failure>) -> Self {
-        let state = match peer.state {
-            PeerState::Established => "established",
-            PeerState::Closed => "closed",
-            _ => "incomplete",
-        };
         Self {
             name: peer.certificate.name().to_owned(),
             mac: peer.mac.to_string(),
@@ -141,7 +213,7 @@ impl Peer {
                 .chain(peer.lease.map(IpAddr::V4))
                 .collect(),
             compression: peer.is_compressed,
-            state: state.to_owned(),
+            state: peer_state_name(peer.state).to_owned(),
             tx_cipher: peer.ciphers.map(|(cipher, _)| cipher.to_string()),
             rx_cipher: peer.ciphers.map(|(_, cipher)| cipher.to_string()),
             certificate_expires: rfc3339(peer.certificate.not_after()),
@@ -162,7 +234,7 @@ pub struct Revocations {
     pub issuer: String,
     /// The list's number.
     pub number: u64,
-    /// How many keys it bans.
+    /// How many keys it revokes.
     pub keys: usize,
 }
 
@@ -223,7 +295,7 @@ pub struct Flood {
 }
 
 impl Flood {
-    pub(crate) fn new(defence: &str, status: &DefenceStatus, cpu: Duration) -> Self {
+    pub(crate) fn new(defence: Defence, status: &DefenceStatus, cpu: Duration) -> Self {
         let counts = [
             ("arbitrated", status.arbitrated),
             ("bursts", status.bursts),
@@ -233,7 +305,7 @@ impl Flood {
             ("puzzles_accepted", status.puzzles_accepted),
         ];
         Self {
-            defence: defence.to_owned(),
+            defence: defence.to_string(),
             attacked: status.is_attacked,
             overheard: status.is_lan_flooded,
             beacon: status.beacon,

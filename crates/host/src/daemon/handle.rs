@@ -5,57 +5,91 @@ use std::sync::{
     mpsc::{self, SyncSender},
 };
 
+use cll_linux::Netlink;
+
 use super::{
-    mailbox::{Letter, Mailbox},
-    reload::{RELOAD_WITHIN, Request},
-    report::About,
+    messages::{MainThread, Message, Request},
+    report::HostState,
 };
-use crate::{Error, Status, error::fail, threads::lock, warnings::Warnings};
+use crate::{
+    control::{
+        request::{CHANGE_WITHIN, Change},
+        server::Service,
+        status::Status,
+    },
+    error::{Error, fail},
+    findings::{Findings, Source},
+    metrics::page::Report,
+    threads::lock,
+};
 
 /// Reaches a [`Daemon`](crate::Daemon) from another thread.
 #[derive(Debug, Clone)]
 pub struct Handle {
-    pub(super) mailbox: Mailbox,
-    pub(super) reloads: SyncSender<Request>,
-    pub(super) about: Arc<Mutex<About>>,
-    pub(super) warnings: Warnings,
+    pub(super) main_thread: MainThread,
+    pub(super) requests: SyncSender<Request>,
+    pub(super) host: Arc<Mutex<HostState>>,
+    pub(super) findings: Findings,
+    /// A connection to the daemon's network namespace, which may not be the caller's.
+    pub(super) netlink: Arc<Mutex<Netlink>>,
 }
 
 impl Handle {
     /// Makes [`Daemon::run`](crate::Daemon::run) return.
     pub fn stop(&self) {
-        self.mailbox.post(Letter::Stop);
+        self.main_thread.send(Message::Stop);
     }
 
-    /// Has the daemon read its folder again, and waits for the verdict.
+    /// Has the daemon read its folder again, and waits for the result.
     pub fn reload(&self) -> Result<(), Error> {
-        let (reply, answer) = mpsc::sync_channel(1);
-        let _ = self.reloads.try_send(Request::Reload(Some(reply)));
-        let Ok(verdict) = answer.recv_timeout(RELOAD_WITHIN) else {
-            fail!("the reload has not finished; the log will tell how it ends");
-        };
-        verdict
+        self.change(Change::Reload)
     }
 
-    /// Has the daemon read its folder again. The verdict goes to the log.
+    /// Has the daemon read its folder again. The result goes to the log.
     pub fn request_reload(&self) {
-        // If the queue is full, a reload that has yet to begin is in it.
-        let _ = self.reloads.try_send(Request::Reload(None));
+        // If the queue is full, it holds a reload that has yet to begin.
+        let _ = self.requests.try_send(Request::Change(Change::Reload, None));
     }
 
     /// `None` if the daemon has ended.
     pub fn status(&self) -> Option<Status> {
-        let snapshot = self.mailbox.ask(Letter::Snapshot)?;
-        let about = self.about().clone();
-        about.validity.review(&self.warnings);
-        Some(about.status(snapshot, self.warnings.list()))
+        self.report().map(|report| report.status)
     }
 
-    pub(super) fn about(&self) -> MutexGuard<'_, About> {
-        lock(&self.about)
+    pub(super) fn report(&self) -> Option<Report> {
+        let snapshot = self.main_thread.call(Message::Snapshot).ok()?;
+        let host = self.host().clone();
+        self.check_certificates();
+        let unanswered = lock(&self.netlink).unresolved_neighbours(&host.network.tap);
+        Some(host.report(snapshot, self.findings.list(), unanswered.unwrap_or_default()))
     }
 
-    pub(super) fn interface(&self) -> String {
-        self.about().link.name.clone()
+    /// Compares the certificates' dates with the clock.
+    pub(super) fn check_certificates(&self) {
+        let validity = self.host().validity.clone();
+        self.findings.set(Source::Certificates, validity.problems());
+    }
+
+    pub(super) fn host(&self) -> MutexGuard<'_, HostState> {
+        lock(&self.host)
+    }
+}
+
+impl Service for Handle {
+    fn status(&self) -> Option<Status> {
+        self.status()
+    }
+
+    fn change(&self, change: Change) -> Result<(), Error> {
+        let (reply, answer) = mpsc::sync_channel(1);
+        let _ = self.requests.try_send(Request::Change(change, Some(reply)));
+        let Ok(result) = answer.recv_timeout(CHANGE_WITHIN) else {
+            fail!("the daemon has not finished yet; its log will tell how that ends");
+        };
+        result
+    }
+
+    fn stop(&self) {
+        self.stop();
     }
 }

@@ -5,12 +5,12 @@ use std::{fs, os::unix::fs::MetadataExt};
 use cll_linux::confine::{self, Capability};
 use tracing::info;
 
-use crate::{Error, Paths};
+use crate::{error::Error, folder::paths::Paths};
 
 /// For guarding an interface that came back, opening sockets on it, and configuring the TAP.
 pub(super) const NETWORK: &[Capability] = &[Capability::NetAdmin, Capability::NetRaw];
 
-/// For writing the state, which may be below a folder of another user's, or be theirs itself.
+/// For writing to the state folder, which may belong to another user or lie in a folder that does.
 pub(super) fn for_state(paths: &Paths) -> Vec<Capability> {
     let is_ours = |folder: fs::Metadata| folder.uid() == cll_linux::process::user();
     match fs::metadata(&paths.state).is_ok_and(is_ours) {
@@ -24,7 +24,7 @@ pub(super) fn for_reload(paths: &Paths) -> Vec<Capability> {
     [for_state(paths), vec![Capability::NetAdmin]].concat()
 }
 
-/// Binds the calling thread, and all that it starts from now on.
+/// Confines the calling thread, and all threads that it starts from now on.
 pub(super) fn confine(paths: &Paths) -> Result<(), Error> {
     confine::seal_process()?;
     if !confine::limit_files(&paths.readable(), &[paths.state.clone(), paths.runtime.clone()])? {

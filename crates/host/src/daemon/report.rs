@@ -1,136 +1,181 @@
-//! Making a [`Status`], away from the data loop.
+//! Making a [`Status`], away from the workers.
 
 use std::{
-    collections::HashMap,
+    collections::{BTreeMap, HashMap},
     net::{IpAddr, Ipv4Addr},
     sync::Arc,
     time::Duration,
 };
 
-use cll_linux::Link;
-use cll_pki::{Certificate, Mac, RevocationList};
-use cll_proto::{DefenceStatus, Drops, Event, OVERHEAD, PeerStatus, Stranger};
+use cll_pki::{Certificate, Mac, RevocationList, rfc3339};
+use cll_proto::{DefenceStatus, DropReason, Drops, Event, Mode, PeerStatus, Stranger};
 
+use super::contact::Contact;
 use crate::{
-    FailedHost, Failure, Flood, Peer, PlainNeighbour, Revocations, Status,
-    config::Config,
-    control::status::BANNED,
-    datapath::failures::{Entry, MEMORY},
-    network::LinkState,
-    validity::{Validity, rfc3339},
+    control::status::{
+        FailedHost, Failure, Flood, LegacyHost, Peer, PlainNeighbour, Revocations, Status,
+    },
+    datapath::failures::{Entry, LISTED_FOR},
+    findings::{Finding, Kind},
+    folder::{config::Config, revoked_key, validity::Validity},
+    metrics::page::Report,
+    network::{link_drift::LinkState, reconciler::NetworkState},
 };
 
-/// What the data loop knows.
+const MAX_UNANSWERED: usize = 256;
+
+/// What the main thread knows.
 #[derive(Debug)]
-pub(crate) struct Snapshot {
-    pub(crate) taken_at: Duration,
-    pub(crate) peers: Vec<PeerStatus>,
-    pub(crate) failures: Vec<(Option<Arc<str>>, Entry)>,
-    pub(crate) refusals: u64,
-    pub(crate) drops: Vec<(&'static str, u64)>,
-    pub(crate) defence: DefenceStatus,
-    pub(crate) tolerated: Drops,
-    pub(crate) strangers: Vec<Stranger>,
-    pub(crate) duplicates: Vec<(IpAddr, Mac)>,
-    pub(crate) guests: Vec<Mac>,
-    pub(crate) lease: Option<Ipv4Addr>,
-    pub(crate) leases: Vec<(Ipv4Addr, Mac)>,
-    pub(crate) revocations: Vec<RevocationList>,
-    pub(crate) cpu: Duration,
+pub(super) struct Snapshot {
+    pub(super) taken_at: Duration,
+    pub(super) peers: Vec<PeerStatus>,
+    pub(super) contact: Contact,
+    pub(super) failures: Vec<(Option<Arc<str>>, Entry)>,
+    pub(super) refusals: u64,
+    pub(super) drops: Vec<(&'static str, u64)>,
+    pub(super) defence: DefenceStatus,
+    pub(super) would_drop: Drops,
+    pub(super) plaintext_neighbours: Vec<Stranger>,
+    pub(super) address_conflicts: Vec<(IpAddr, Mac)>,
+    pub(super) foreign_sources: Vec<Mac>,
+    pub(super) lease: Option<Ipv4Addr>,
+    pub(super) leases: Vec<(Ipv4Addr, Mac)>,
+    pub(super) revocations: Vec<RevocationList>,
+    pub(super) cpu: Duration,
 }
 
 /// What the other threads know.
 #[derive(Debug, Clone)]
-pub(crate) struct About {
-    pub(crate) config: Config,
-    pub(crate) certificate: Certificate,
-    pub(crate) mac: Mac,
-    pub(crate) validity: Validity,
-    /// As it was last seen, with the MTU of the start.
-    pub(crate) link: Link,
-    pub(crate) link_state: LinkState,
-    pub(crate) offload: bool,
-    pub(crate) workers: u8,
+pub(super) struct HostState {
+    pub(super) config: Config,
+    pub(super) certificate: Certificate,
+    pub(super) mac: Mac,
+    pub(super) validity: Validity,
+    pub(super) digests: BTreeMap<String, String>,
+    pub(super) network: NetworkState,
+    pub(super) offload: bool,
+    pub(super) workers: u8,
 }
 
-impl About {
-    pub(crate) fn status(&self, snapshot: Snapshot, mut warnings: Vec<String>) -> Status {
-        let now = snapshot.taken_at;
-        let mut failures: HashMap<Mac, _> =
-            snapshot.failures.into_iter().map(|failure| (failure.1.mac, failure)).collect();
-        let describe_peer = |peer: &PeerStatus| {
-            Peer::new(peer, failures.remove(&peer.mac).map(|(_, entry)| describe(&entry, now)))
-        };
-        let mut peers: Vec<Peer> = snapshot.peers.iter().map(describe_peer).collect();
-        peers.sort_by(|a, b| (&a.name, &a.mac).cmp(&(&b.name, &b.mac)));
-
-        let recent = failures.into_values().filter(|(_, entry)| now < entry.at + MEMORY);
-        let describe_failed_host = |(name, entry): (Option<Arc<str>>, Entry)| FailedHost {
-            name: name.as_deref().map(str::to_owned),
-            mac: entry.mac.to_string(),
-            last_failure: describe(&entry, now),
-        };
-        let mut failed_hosts: Vec<FailedHost> = recent.map(describe_failed_host).collect();
-        failed_hosts.sort_by_cached_key(|host| (host.last_failure.age_seconds, host.mac.clone()));
-
-        let key = self.certificate.public_key().fingerprint();
-        warnings.extend(
-            snapshot.revocations.iter().any(|list| list.bans(&key)).then(|| BANNED.to_owned()),
-        );
-        warnings.extend(snapshot.duplicates.iter().map(|(address, mac)| {
-            format!("{mac} uses {address} too; give one of the two another address, and reload")
+impl HostState {
+    pub(super) fn report(
+        self,
+        snapshot: Snapshot,
+        mut findings: Vec<Finding>,
+        mut unanswered: Vec<IpAddr>,
+    ) -> Report {
+        findings.extend(revoked_key(&self.certificate, &snapshot.revocations));
+        findings.extend(snapshot.address_conflicts.iter().map(|(address, mac)| {
+            Kind::AddressConflict.problem(format_args!(
+                "{mac} uses {address} too; give one of the two another address, and reload"
+            ))
         }));
-        let tolerated = snapshot.tolerated.iter().filter(|&(_, count)| count > 0);
-        let defence = self.config.protocol.defence.to_string();
-        Status {
+        findings.extend(self.isolation(&snapshot));
+        unanswered.sort_unstable();
+        unanswered.truncate(MAX_UNANSWERED);
+
+        let (now, protocol) = (snapshot.taken_at, &self.config.protocol);
+        let (peers, failed_hosts) = describe_hosts(&snapshot);
+        let would_drop = snapshot.would_drop.iter().filter(|&(_, count)| count > 0);
+        let mut status = Status {
             name: self.certificate.name().to_owned(),
             mac: self.mac.to_string(),
             addresses: self.config.addresses.iter().map(ToString::to_string).collect(),
             certificate_expires: rfc3339(self.validity.host.end),
             ca_expires: rfc3339(self.validity.ca.end),
-            interface: self.link.name.clone(),
-            link: self.link_state.name().to_owned(),
-            tap: self.config.tap.clone(),
-            mtu: self.link.mtu - OVERHEAD as u32,
+            interface: self.network.interface,
+            link: self.network.state.name().to_owned(),
+            tap: self.network.tap.name,
+            mtu: self.network.tap.mtu,
             offload: self.offload,
             workers: self.workers,
-            mode: self.config.protocol.mode.to_string(),
+            mode: protocol.mode.to_string(),
+            paused: self.network.is_paused,
             lease: snapshot.lease,
-            leases: snapshot
-                .leases
-                .iter()
-                .map(|(address, mac)| (*address, mac.to_string()))
-                .collect(),
+            leases: snapshot.leases.iter().map(|(ip, mac)| (*ip, mac.to_string())).collect(),
             revocations: snapshot.revocations.iter().map(Revocations::new).collect(),
-            plaintext_neighbours: snapshot
-                .strangers
-                .iter()
+            legacy_hosts: protocol.legacy.iter().map(LegacyHost::new).collect(),
+            plaintext_neighbours: (snapshot.plaintext_neighbours.iter())
                 .map(|host| PlainNeighbour::new(host, now))
                 .collect(),
-            foreign_sources: snapshot.guests.iter().map(Mac::to_string).collect(),
-            would_drop: tolerated
-                .map(|(reason, count)| (reason.name().to_owned(), count))
-                .collect(),
-            warnings,
+            unanswered,
+            foreign_sources: snapshot.foreign_sources.iter().map(Mac::to_string).collect(),
+            would_drop: would_drop.map(|(reason, count)| (reason.name().into(), count)).collect(),
+            warnings: Vec::new(),
+            findings: Vec::new(),
             peers,
             failed_hosts,
             refusals: snapshot.refusals,
-            flood: Flood::new(&defence, &snapshot.defence, snapshot.cpu),
+            flood: Flood::new(protocol.defence, &snapshot.defence, snapshot.cpu),
             drops: snapshot.drops.iter().map(|&(name, count)| (name.to_owned(), count)).collect(),
+            loaded_files: self.digests,
+        };
+        status.add_findings(findings);
+        Report {
+            status,
+            is_link_up: self.network.state == LinkState::Up,
+            certificate_end: self.validity.host.end,
+            ca_end: self.validity.ca.end,
+            peer_states: snapshot.peers.iter().map(|peer| peer.state).collect(),
         }
+    }
+
+    /// The finding for a host that has reached no certified host since its link came up. Anyone can
+    /// cause it, so the daemon never acts on it.
+    fn isolation(&self, snapshot: &Snapshot) -> Option<Finding> {
+        let (protocol, interface) = (&self.config.protocol, &self.network.interface);
+        let is_trying = self.network.state == LinkState::Up && !self.network.is_paused;
+        if !is_trying || snapshot.contact == Contact::Made {
+            return None;
+        }
+        let other_ca = snapshot.failures.iter().find(|(_, entry)| {
+            let reason = DropReason::UntrustedCertificate;
+            matches!(*entry.event, Event::Refused { reason: found, .. } if found == reason)
+                && snapshot.taken_at < entry.at + LISTED_FOR
+        });
+        if let Some((_, Entry { mac, .. })) = other_ca {
+            return Some(Kind::OtherCa.problem(format_args!(
+                "no host of this host's CA has answered on {interface}, and {mac} has a \
+                 certificate of another CA; check that ca.crt and host.crt are this LAN's"
+            )));
+        }
+        if snapshot.contact != Contact::Failed || protocol.mode != Mode::Enforce {
+            return None;
+        }
+        let message = format!(
+            "no certified host has answered on {interface}; `clld doctor --peer ADDRESS` says why. \
+             If this is a network without CLL, `clld pause` lets you use it in plaintext"
+        );
+        // A host that lists legacy hosts may have no other neighbours.
+        Some(match protocol.legacy.is_empty() {
+            true => Kind::NoAnswer.problem(message),
+            false => Kind::NoAnswer.note(message),
+        })
     }
 }
 
-fn describe(entry: &Entry, now: Duration) -> Failure {
-    let reason = match *entry.event {
-        Event::Refused { reason, .. } => reason.name(),
-        Event::ClockDiffers { .. } => "clock_differs",
-        _ => "closed",
+/// The peers by name, and the other hosts that have failed lately, the latest first.
+fn describe_hosts(snapshot: &Snapshot) -> (Vec<Peer>, Vec<FailedHost>) {
+    let describe = |entry: &Entry| {
+        Failure::new(&entry.event, snapshot.taken_at.saturating_sub(entry.at), entry.count)
     };
-    Failure {
-        reason: reason.to_owned(),
-        message: entry.event.to_string(),
-        age_seconds: now.saturating_sub(entry.at).as_secs(),
-        count: entry.count,
-    }
+    let mut failures: HashMap<Mac, _> =
+        snapshot.failures.iter().map(|failure| (failure.1.mac, failure)).collect();
+    let describe_peer = |peer: &PeerStatus| {
+        Peer::new(peer, failures.remove(&peer.mac).map(|(_, entry)| describe(entry)))
+    };
+    let mut peers: Vec<Peer> = snapshot.peers.iter().map(describe_peer).collect();
+    peers.sort_by(|a, b| (&a.name, &a.mac).cmp(&(&b.name, &b.mac)));
+
+    let recent =
+        failures.into_values().filter(|(_, entry)| snapshot.taken_at < entry.at + LISTED_FOR);
+    let mut failed_hosts: Vec<FailedHost> = recent
+        .map(|(name, entry)| FailedHost {
+            name: name.as_deref().map(str::to_owned),
+            mac: entry.mac.to_string(),
+            last_failure: describe(entry),
+        })
+        .collect();
+    failed_hosts.sort_by_cached_key(|host| (host.last_failure.age_seconds, host.mac.clone()));
+    (peers, failed_hosts)
 }

@@ -1,48 +1,57 @@
 //! Starting up: first every check, then the takeover, then the threads.
 
 use std::{
+    collections::BTreeMap,
+    env,
     fs::File,
-    iter,
     sync::{Arc, Mutex, mpsc},
 };
 
-use cll_linux::{Link, LinkChanges, Netlink, PacketRing, Waker, confine, offload::Offloads};
+use cll_linux::{
+    Firewall, Link, LinkChanges, Netlink, PacketRing, Waker, confine, offload::Offloads,
+};
 use cll_pki::RevocationList;
-use cll_proto::{ETHERTYPE, Endpoint, Mode, OVERHEAD};
+use cll_proto::{ETHERTYPE, Endpoint, Mode};
 use sd_notify::NotifyState;
 use tracing::{info, warn};
 
 use super::{
-    Daemon, Handle,
-    keeper::Keeper,
-    mailbox::Mailbox,
-    privileges, read_clocks,
-    reload::{self, Reloader},
-    report::About,
+    handle::Handle,
+    link_monitor::LinkMonitor,
+    main_loop::{Daemon, Services},
+    messages::MainThread,
+    privileges,
+    report::HostState,
+    requests::{self, RequestHandler},
 };
 use crate::{
-    Error, Paths,
-    admin::rollback,
-    config::Config,
-    control::server as control,
+    control::{server::Server, watcher},
     datapath::{
-        engine::Engine, event_log::EventLog, failures::Failures, job_runner::JobRunner,
-        worker::DataPath, workers::Lanes,
+        engine::{Engine, read_clocks},
+        worker::Worker,
     },
-    error::fail,
-    folder::Folder,
+    error::{Error, fail},
+    findings::{Finding, Findings, Kind, Source},
     folder::{
+        Folder,
+        config::Config,
+        paths::{CONFIG, Paths},
         saved_state,
-        state::{State, Writer},
+        state::{StateFolder, Writer},
+        validity::Validity,
     },
     metrics,
-    network::{LinkState, Plan, Upkeep, checks},
-    paths::CONFIG,
-    validity::Validity,
-    warnings::{DAILY, Warnings},
+    network::{
+        interface,
+        takeover::{self, Plan},
+        wanted::Wanted,
+    },
+    threads::Supervisor,
 };
 
-const MAX_WAITING_RELOADS: usize = 8;
+const MAX_WAITING_REQUESTS: usize = 8;
+/// Assumed for an interface that has not appeared yet.
+const USUAL_MTU: u32 = 1500;
 
 /// A daemon that has passed every check, and has not touched the host's network yet.
 #[derive(Debug)]
@@ -51,48 +60,71 @@ pub struct Startup {
     config: Config,
     validity: Validity,
     revocations: Vec<RevocationList>,
-    exposed_key: Option<String>,
+    exposed_key: Option<Finding>,
+    digests: BTreeMap<String, String>,
+    wanted: Wanted,
     endpoint: Endpoint,
-    link: Link,
+    interface: String,
+    /// The interface, with the MTU that it is to have, and a ring for each worker. `None` if the
+    /// daemon has to wait for it.
+    link: Option<(Link, Vec<PacketRing>)>,
     plan: Plan,
-    rings: Vec<PacketRing>,
     /// An error here is the disk's, and must not leave the interface open.
     lock: Result<File, Error>,
     confines: bool,
     notifies_systemd: bool,
 }
 
+impl Daemon {
+    /// Checks the files and the interface, and only then closes the interface and moves its
+    /// addresses and routes. [`Startup`] does the same in two steps, with more choices.
+    pub fn start(paths: &Paths, interface: Option<&str>) -> Result<Self, Error> {
+        Startup::check(paths, interface)?.start()
+    }
+}
+
 impl Startup {
     /// Checks the files and the interface. Without `interface`, it is the one in the config.
+    ///
+    /// An interface that is absent is waited for, if the config names it, if it was protected
+    /// before, or if systemd has started this process. Otherwise its name is taken for a mistake.
     pub fn check(paths: &Paths, interface: Option<&str>) -> Result<Self, Error> {
-        let Folder { mut config, credentials, validity, revocations, exposed_key } =
+        let Folder { mut config, credentials, validity, revocations, exposed_key, digests } =
             Folder::load(paths)?;
-        let Some(name) = interface.or(config.interface.as_deref()) else {
+        let Some(name) = interface.map(str::to_owned).or_else(|| config.interface.clone()) else {
             fail!(
                 "no interface is named; give --interface, or set it in {}",
                 paths.config.join(CONFIG).display()
             );
         };
-        let mut netlink = Netlink::open()?;
-        let mut link = checks::find_link(&mut netlink, name)?;
+        let wanted = Wanted::new(&config, &credentials);
+        let is_expected =
+            config.interface.as_ref() == Some(&name) || env::var_os("NOTIFY_SOCKET").is_some();
+        let link = takeover::locate(paths, &name, wanted.mac, is_expected)?;
         let Some(lock) = paths.lock().transpose() else {
             fail!("a clld is running for {} already; see `clld status`", paths.config.display());
         };
-        checks::check_kind(&mut netlink, &link)?;
-        checks::check_mac(paths, &link, credentials.mac())?;
-        checks::check_ipv6(&config)?;
-        checks::fit_mtu(&mut config, &link)?;
-        link.mtu = config.protocol.link_mtu.into();
+        link.iter().try_for_each(|link| interface::check_mac(paths, link, wanted.mac))?;
+        interface::check_ipv6(&config)?;
+        let mtu = config.link_mtu.or(link.as_ref().map(|link| link.mtu)).unwrap_or(USUAL_MTU);
+        config.protocol.link_mtu = interface::usable_mtu(&name, mtu, &wanted.addresses)?;
+        let endpoint = Endpoint::new(read_clocks(), config.protocol.clone(), credentials);
+        let open_rings = |mut link: Link| {
+            link.mtu = config.protocol.link_mtu.into();
+            PacketRing::open_many(&link, ETHERTYPE, config.workers()).map(|rings| (link, rings))
+        };
         Ok(Self {
-            endpoint: checks::new_endpoint(paths, &config, credentials, &link)?,
-            plan: Plan::new(paths, &link, &config)?,
-            rings: PacketRing::open_many(&link, ETHERTYPE, config.workers())?,
+            endpoint: interface::explain(endpoint, paths, &name)?,
+            plan: Plan::new(paths, &config, (&name, wanted.mac), link.as_ref())?,
+            interface: link.as_ref().map_or(name, |link| link.name.clone()),
+            link: link.map(open_rings).transpose()?,
             paths: paths.clone(),
             config,
             validity,
             revocations,
             exposed_key,
-            link,
+            digests,
+            wanted,
             lock,
             confines: false,
             notifies_systemd: false,
@@ -101,7 +133,7 @@ impl Startup {
 
     /// The name of the interface that it will take.
     pub fn interface(&self) -> &str {
-        &self.link.name
+        &self.interface
     }
 
     /// Has [`start`](Self::start) give up, for good, every capability and file that the daemon
@@ -119,110 +151,109 @@ impl Startup {
 
     /// Closes the interface, and moves its addresses and routes to the TAP.
     pub fn start(self) -> Result<Daemon, Error> {
-        let Self { paths, config, mut endpoint, link, mut plan, notifies_systemd, .. } = self;
-        let files = self.lock.and_then(|lock| Ok((lock, control::Server::bind(&paths)?)));
-        let (lock, control) = files.map_err(|error| plan.close_only(&paths, error))?;
+        let Self { paths, config, mut endpoint, mut plan, notifies_systemd, .. } = self;
+        let files = self.lock.and_then(|lock| Ok((lock, Server::bind(&paths)?)));
+        let (lock, control) = files.map_err(|error| plan.close_only(error))?;
         let now = read_clocks();
-        saved_state::restore(&paths, &mut endpoint, now)
-            .map_err(|error| plan.close_only(&paths, error))?;
-        // The folder's may be older than what the LAN has sent since.
+        saved_state::restore(&paths, &mut endpoint, now).map_err(|error| plan.close_only(error))?;
+        // The folder's lists may be older than those that the LAN has sent since.
         self.revocations.iter().for_each(|list| _ = endpoint.add_revocations(now, list.clone()));
-        let (waker, changes, state) =
-            (Waker::new()?, LinkChanges::open()?, State::new(&paths.state));
 
-        let mtu = link.mtu - OVERHEAD as u32;
-        let (takeover, queues) = plan.carry_out(&paths, &state, &config, mtu)?;
-        let workers = queues.len() as u8;
-        let rings = match self.rings.len() == queues.len() {
-            true => self.rings,
-            false => PacketRing::open_many(&link, ETHERTYPE, workers)?,
-        };
-        rollback::warning(&paths).inspect(|pending| warn!("{pending}"));
-        // A port that is taken must not keep a host off the network.
-        let (metrics, warnings) = (config.metrics.map(metrics::Server::bind), Warnings::default());
-        let unbound = metrics.as_ref().and_then(|bound| bound.as_ref().err());
-        warnings.set("metrics", unbound.map(Error::to_string), DAILY);
-        let metrics = metrics.and_then(Result::ok);
+        let (changes, firewall) = (LinkChanges::with_routes()?, Firewall::open()?);
+        let (waker, state) = (Waker::new()?, StateFolder::new(&paths.state));
+        let (reconciler, queues) = plan.carry_out(&state, &config, self.wanted)?;
+        watcher::pending(&paths).inspect(|pending| warn!("{}", pending.message));
+        let findings = Findings::default();
+        let metrics = bind_metrics(&config, &findings);
         if self.confines {
             privileges::confine(&paths)?;
         }
 
-        warnings.set("key", self.exposed_key, DAILY);
-        self.validity.review(&warnings);
-        let credentials = endpoint.credentials();
-        let about = About {
+        let host = HostState {
             config: config.clone(),
-            certificate: credentials.certificate().clone(),
-            mac: credentials.mac(),
+            certificate: endpoint.credentials().certificate().clone(),
+            mac: endpoint.credentials().mac(),
             validity: self.validity,
-            link: link.clone(),
-            link_state: LinkState::Up,
+            digests: self.digests,
+            network: reconciler.state(),
             offload: queues.iter().all(|tap| tap.offloads() != Offloads::None),
-            workers,
+            workers: queues.len() as u8,
         };
-        let (mailbox, inbox) = Mailbox::new(waker.clone());
-        let (reloads, requests) = mpsc::sync_channel(MAX_WAITING_RELOADS);
-        let handle = Handle { mailbox, reloads, about: Arc::new(Mutex::new(about)), warnings };
+        let (greeting, worker_count) = (greeting(&host), host.workers);
+        let (main_thread, inbox) = MainThread::new(waker.clone());
+        let (requests, request_queue) = mpsc::sync_channel(MAX_WAITING_REQUESTS);
+        let (host, netlink) = (Arc::new(Mutex::new(host)), Arc::new(Mutex::new(Netlink::open()?)));
+        let handle = Handle { main_thread, requests, host, findings: findings.clone(), netlink };
+        findings.set(Source::Keys, self.exposed_key);
+        handle.check_certificates();
 
-        let mut data_paths =
-            iter::zip(queues, rings).map(DataPath::new).collect::<Result<Vec<_>, _>>()?;
-        let mut data_path = data_paths.remove(0);
-        data_path.lead(link.clone(), config.xdp);
-        for path in data_paths.iter_mut().chain([&mut data_path]) {
-            path.admit_plaintext(config.protocol.has_plaintext())?;
-        }
-        let writer =
-            Writer::start(&state, &privileges::for_state(&paths), handle.warnings.clone())?;
-        let upkeep = Upkeep::new(takeover, credentials.mac(), link.mtu);
-        let keeper = Keeper::start(upkeep, changes, handle.clone())?;
-        control.serve(handle.clone())?;
-        metrics.iter().try_for_each(|server| server.serve(handle.clone()))?;
-        let upkeep = Arc::clone(&keeper.upkeep);
-        let reloader = Reloader {
-            paths,
+        let supervisor = Supervisor::new(waker.clone());
+        let workers = queues.into_iter().map(|tap| Worker::new(tap, &supervisor));
+        let workers = workers.collect::<Result<_, _>>()?;
+        let writer = Writer::start(&state, &supervisor, &privileges::for_state(&paths), findings)?;
+        let engine =
+            Engine::start(endpoint, state, config.cpu_percent, &supervisor, waker.clone())?;
+        control.serve(&supervisor, handle.clone())?;
+        let network = (reconciler, changes, firewall);
+        let link_monitor = LinkMonitor::start(&supervisor, network, handle.clone(), paths.clone())?;
+        let request_handler = RequestHandler {
+            paths: paths.clone(),
             daemon: handle.clone(),
-            upkeep,
+            network: link_monitor.0.clone(),
+            supervisor: supervisor.clone(),
             metrics,
             notifies_systemd,
             revocations: self.revocations,
         };
-        let name = credentials.certificate().name().to_owned();
-        let engine = Engine {
-            endpoint,
-            jobs: JobRunner::start(handle.mailbox.clone(), config.cpu_percent)?,
-            event_log: EventLog::start()?,
-            failures: Failures::default(),
-            state,
-            has_bursting_lane: false,
-            now,
-        };
-        let daemon = Daemon {
-            inbox,
-            lanes: Lanes::default(),
-            engine: Arc::new(Mutex::new(engine)),
-            addresses: config.addresses.iter().map(|address| address.ip()).collect(),
-            data_path,
-            other_paths: data_paths,
-            waker,
-            handle,
+        let services = Services {
             _control: control,
-            _reloader: reloader.start(requests)?,
-            _keeper: keeper,
+            _requests: request_handler.start(request_queue)?,
             _writer: writer,
             _lock: lock,
         };
+        let mut daemon = Daemon::new(
+            engine,
+            workers,
+            (handle, inbox, waker),
+            supervisor,
+            link_monitor,
+            services,
+        );
+        if let Some((link, mut rings)) = self.link {
+            // The TAP may have fewer queues than were asked for.
+            if rings.len() != usize::from(worker_count) {
+                rings = PacketRing::open_many(&link, ETHERTYPE, worker_count)?;
+            }
+            interface::explain(daemon.attach(link, rings), &paths, &self.interface)?;
+            daemon.follow_plaintext_setting()?;
+        }
         if self.confines {
             confine::keep_only(privileges::NETWORK)?;
         }
 
-        let addresses: String = config.addresses.iter().map(|net| format!("{net}, ")).collect();
-        info!("{} is up on {} as {name}: {addresses}MTU {mtu}", config.tap, link.name);
+        info!("{greeting}");
         if config.protocol.mode != Mode::Enforce {
             warn!("the mode is {}, so plaintext passes", config.protocol.mode);
         }
         if notifies_systemd {
-            reload::notify(&[NotifyState::Ready]);
+            requests::notify(&[NotifyState::Ready]);
         }
         Ok(daemon)
     }
+}
+
+/// A port that is taken is only a finding: it must not keep a host off the network.
+fn bind_metrics(config: &Config, findings: &Findings) -> Option<metrics::Server> {
+    let bound = metrics::Server::bind(config.metrics?);
+    bound
+        .map_err(|error| findings.set(Source::Metrics, [Kind::MetricsNotServed.problem(error)]))
+        .ok()
+}
+
+fn greeting(host: &HostState) -> String {
+    let (tap, interface) = (&host.network.tap, &host.network.interface);
+    let state = if host.network.link.is_some() { "is up on" } else { "is waiting for" };
+    let addresses: String = host.config.addresses.iter().map(|net| format!("{net}, ")).collect();
+    let name = host.certificate.name();
+    format!("{} {state} {interface} as {name}: {addresses}MTU {}", tap.name, tap.mtu)
 }

@@ -8,19 +8,19 @@ use std::time::Duration;
 const WINDOW: Duration = Duration::from_millis(1);
 /// This many frames that found another ahead of them, within a window, are load.
 const LOAD: usize = 16;
-const NAP: Duration = Duration::from_micros(100);
+const BATCH_WAIT: Duration = Duration::from_micros(100);
 
 #[derive(Debug, Default)]
-pub(crate) struct Pace {
+pub(super) struct ReceiveBatching {
     window_end: Duration,
     queued: usize,
     loaded_until: Duration,
-    nap_end: Duration,
+    wait_end: Duration,
 }
 
-impl Pace {
+impl ReceiveBatching {
     /// Takes note of a batch. A lone frame, as in a dialogue, is never load.
-    pub(crate) fn record(&mut self, now: Duration, frames: usize) {
+    pub(super) fn record(&mut self, now: Duration, frames: usize) {
         if now >= self.window_end {
             if self.queued >= LOAD {
                 self.loaded_until = self.window_end + WINDOW;
@@ -30,18 +30,18 @@ impl Pace {
         self.queued += frames.saturating_sub(1);
     }
 
-    /// Begins a nap if there is load, and returns whether there is.
-    pub(crate) fn begin_nap(&mut self, now: Duration) -> bool {
+    /// Begins to wait for a batch if there is load, and returns whether there is.
+    pub(super) fn begin_wait(&mut self, now: Duration) -> bool {
         let is_loaded = now < self.loaded_until;
         if is_loaded {
-            self.nap_end = now + NAP;
+            self.wait_end = now + BATCH_WAIT;
         }
         is_loaded
     }
 
-    /// What is left of the nap.
-    pub(crate) fn nap(&self, now: Duration) -> Option<Duration> {
-        self.nap_end.checked_sub(now).filter(|left| !left.is_zero())
+    /// What is left of the wait.
+    pub(super) fn wait_left(&self, now: Duration) -> Option<Duration> {
+        self.wait_end.checked_sub(now).filter(|left| !left.is_zero())
     }
 }
 
@@ -49,18 +49,18 @@ impl Pace {
 mod tests {
     use super::*;
 
-    /// Whether the ring naps after a batch every 50 µs for 3 ms, and then after a silence.
-    fn naps(batch: usize) -> (bool, bool) {
-        let mut pace = Pace::default();
-        (0..=60).for_each(|step| pace.record(Duration::from_micros(50) * step, batch));
-        let during = pace.begin_nap(3 * WINDOW);
-        pace.record(9 * WINDOW, batch);
-        (during, pace.begin_nap(9 * WINDOW))
+    /// Whether the ring waits after a batch every 50 µs for 3 ms, and then after a silence.
+    fn waits(batch: usize) -> (bool, bool) {
+        let mut batching = ReceiveBatching::default();
+        (0..=60).for_each(|step| batching.record(Duration::from_micros(50) * step, batch));
+        let during = batching.begin_wait(3 * WINDOW);
+        batching.record(9 * WINDOW, batch);
+        (during, batching.begin_wait(9 * WINDOW))
     }
 
     #[test]
     fn only_a_lasting_queue_is_load() {
-        assert_eq!(naps(1), (false, false));
-        assert_eq!(naps(3), (true, false));
+        assert_eq!(waits(1), (false, false));
+        assert_eq!(waits(3), (true, false));
     }
 }

@@ -6,7 +6,7 @@ use std::time::Duration;
 const BURST: Duration = Duration::from_millis(20);
 
 #[derive(Debug)]
-pub(crate) struct Budget {
+pub(super) struct Budget {
     percent: u32,
     /// When the work done so far will have been earned.
     earned_at: Duration,
@@ -14,25 +14,25 @@ pub(crate) struct Budget {
 }
 
 impl Budget {
-    pub(crate) fn new(percent: u8) -> Self {
+    pub(super) fn new(percent: u8) -> Self {
         Self { percent: percent.max(1).into(), earned_at: Duration::ZERO, spent: Duration::ZERO }
     }
 
-    pub(crate) fn set_percent(&mut self, percent: u8) {
+    pub(super) fn set_percent(&mut self, percent: u8) {
         self.percent = percent.max(1).into();
     }
 
-    pub(crate) fn charge(&mut self, now: Duration, cpu: Duration) {
+    pub(super) fn charge(&mut self, now: Duration, cpu: Duration) {
         self.earned_at = self.earned_at.max(now) + cpu * 100 / self.percent;
         self.spent += cpu;
     }
 
     /// How long until there is time for another job. `None` if there is now.
-    pub(crate) fn wait(&self, now: Duration) -> Option<Duration> {
+    pub(super) fn wait(&self, now: Duration) -> Option<Duration> {
         self.earned_at.checked_sub(now + BURST * 100 / self.percent).filter(|wait| !wait.is_zero())
     }
 
-    pub(crate) fn spent(&self) -> Duration {
+    pub(super) fn spent(&self) -> Duration {
         self.spent
     }
 }

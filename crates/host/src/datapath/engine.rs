@@ -1,82 +1,191 @@
-//! The endpoint and what serves it: all that the lanes share.
+//! The endpoint and what serves it: all that the workers share.
 
 use std::{
     sync::{Mutex, MutexGuard},
-    time::Duration,
+    time::{Duration, SystemTime},
 };
 
-use cll_proto::{Endpoint, Event, Now};
+use cll_linux::Waker;
+use cll_proto::{Endpoint, Event, HEADROOM, Now, OVERHEAD};
 
-use super::{event_log::EventLog, failures::Failures, job_runner::JobRunner};
+use super::{
+    event_log::EventLog,
+    failures::Failures,
+    job_runner::JobRunner,
+    pause::{Pause, PauseEnd},
+};
 use crate::{
-    folder::{saved_state, state::State},
-    threads::lock,
+    error::Error,
+    folder::{saved_state, state::StateFolder},
+    threads::{Supervisor, lock},
 };
 
 /// `poll` does not count suspend, so after one the timers are at most this late.
 const MAX_SLEEP: Duration = Duration::from_secs(1);
 
+pub(crate) fn read_clocks() -> Now {
+    Now::new(cll_linux::since_boot(), SystemTime::now())
+}
+
 #[derive(Debug)]
 pub(crate) struct Engine {
     pub(crate) endpoint: Endpoint,
-    pub(crate) jobs: JobRunner,
-    pub(crate) event_log: EventLog,
-    pub(crate) failures: Failures,
-    pub(crate) state: State,
-    /// Only one sends a burst, or the interface's queue would grow with their number.
-    pub(crate) has_bursting_lane: bool,
-    /// The latest that any lane has read, so that the endpoint's time never goes back.
+    /// The latest time that any worker has read, so that the endpoint's time never goes back.
     pub(crate) now: Now,
+    /// Only one worker sends a burst, or the interface's queue would grow with their number.
+    pub(super) has_bursting_worker: bool,
+    jobs: JobRunner,
+    event_log: EventLog,
+    failures: Failures,
+    state: StateFolder,
+    pause: Option<Pause>,
 }
 
 impl Engine {
-    /// Runs the timers.
-    pub(crate) fn begin_round(&mut self, now: Now) {
+    /// `main_thread` is woken whenever public-key work has finished.
+    pub(crate) fn start(
+        endpoint: Endpoint,
+        state: StateFolder,
+        cpu_percent: u8,
+        supervisor: &Supervisor,
+        main_thread: Waker,
+    ) -> Result<Self, Error> {
+        Ok(Self {
+            endpoint,
+            now: read_clocks(),
+            has_bursting_worker: false,
+            jobs: JobRunner::start(supervisor, main_thread, cpu_percent)?,
+            event_log: EventLog::start(supervisor)?,
+            failures: Failures::default(),
+            state,
+            pause: None,
+        })
+    }
+
+    pub(crate) fn set_time(&mut self, now: Now) {
         if now.monotonic >= self.now.monotonic {
             self.now = now;
         }
-        self.endpoint.handle_timeout(self.now);
-        self.take_events();
     }
 
-    /// Sees to what these frames caused. Returns whether the endpoint may have more to send.
-    pub(crate) fn end_round(&mut self, frames: usize) -> bool {
+    /// Takes the results of public-key work, and runs the timers.
+    pub(super) fn begin_round(&mut self, now: Now) {
+        self.set_time(now);
+        self.jobs.return_outcomes(&mut self.endpoint, self.now);
+        self.endpoint.handle_timeout(self.now);
+        self.take_events();
+        if let Some(pause) = self.pause.as_mut().filter(|pause| pause.is_on()) {
+            pause.probe(&mut self.endpoint, self.now);
+        }
+    }
+
+    /// Handles what these `frames` have caused. Returns whether the endpoint may have more to send.
+    pub(super) fn end_round(&mut self, frames: usize) -> bool {
         let worked = self.jobs.take_jobs(&mut self.endpoint, self.now, frames);
         self.take_events();
-        if let Some(memory) = self.endpoint.poll_memory(self.now) {
-            saved_state::save_memory(&self.state, memory);
+        if let Some(saved) = self.endpoint.poll_memory(self.now) {
+            saved_state::save_endpoint(&self.state, saved);
         }
         worked
     }
 
-    /// How long a lane without frames may sleep.
-    pub(crate) fn due_in(&self) -> Duration {
+    /// How long a worker without frames may sleep.
+    pub(super) fn due_in(&self) -> Duration {
         let now = self.now.monotonic;
         let timer = self.endpoint.poll_timeout().map(|at| at.saturating_sub(now));
         timer.into_iter().chain(self.jobs.budget.wait(now)).fold(MAX_SLEEP, Duration::min)
     }
 
-    pub(crate) fn take_events(&mut self) {
+    /// Takes a CLL frame from the wire, as [`Endpoint::handle_inbound`] does.
+    pub(super) fn open<'a>(&mut self, frame: &'a mut [u8]) -> Option<&'a [u8]> {
+        if let Some(pause) = &mut self.pause {
+            pause.note_cll_frame(frame);
+        }
+        self.endpoint.handle_inbound(self.now, frame)
+    }
+
+    /// Takes any other frame from the wire.
+    pub(super) fn admit<'a>(&mut self, frame: &'a mut [u8]) -> Option<&'a [u8]> {
+        match &self.pause {
+            None => self.endpoint.handle_inbound(self.now, frame),
+            Some(pause) => pause.is_on().then_some(frame),
+        }
+    }
+
+    /// Takes a frame from the host, as [`Endpoint::handle_outbound`] does. Once a certified host has
+    /// ended a pause, nothing is sent until the link monitor has followed up.
+    pub(super) fn seal(&mut self, buffer: &mut [u8], len: usize) -> Option<usize> {
+        let Some(pause) = &self.pause else {
+            return self.endpoint.handle_outbound(self.now, buffer, len);
+        };
+        (pause.is_on() && len + OVERHEAD <= buffer.len()).then(|| {
+            buffer.copy_within(HEADROOM..HEADROOM + len, 0);
+            len
+        })
+    }
+
+    pub(super) fn take_events(&mut self) {
         while let Some(event) = self.endpoint.poll_event() {
-            if matches!(event, Event::Revoked { .. }) {
-                saved_state::save_revocations(&self.state, &self.endpoint);
+            match (&event, &self.pause) {
+                (Event::Revoked { .. }, _) => {
+                    saved_state::save_revocations(&self.state, &self.endpoint);
+                }
+                (Event::Established { name, .. }, Some(pause)) => pause.end(name),
+                _ => {}
             }
             self.event_log.write(self.now.monotonic, &event);
             self.failures.note(self.now.monotonic, event);
         }
     }
+
+    /// Passes plaintext from now on. All keys are forgotten, so that only a fresh handshake can end
+    /// the pause, and no recording.
+    pub(crate) fn pause(&mut self, end: PauseEnd) {
+        self.take_events();
+        self.endpoint.close(self.now);
+        self.pause = Some(Pause::new(end, self.failures.former_peers()));
+    }
+
+    pub(crate) fn resume(&mut self) {
+        self.pause = None;
+    }
+
+    /// Whether frames that are not CLL's have to get round the guard.
+    pub(crate) fn has_plaintext(&self) -> bool {
+        self.pause.is_some() || self.endpoint.config().has_plaintext()
+    }
+
+    /// Saves the endpoint's state, and queues a farewell to each peer.
+    pub(crate) fn close(&mut self) {
+        self.take_events();
+        saved_state::save_endpoint(&self.state, self.endpoint.memory(self.now));
+        self.endpoint.close(self.now);
+    }
+
+    pub(crate) fn set_cpu_percent(&mut self, percent: u8) {
+        self.jobs.budget.set_percent(percent);
+    }
+
+    /// The CPU time of all public-key work so far.
+    pub(crate) fn cpu_time(&self) -> Duration {
+        self.jobs.budget.spent()
+    }
+
+    pub(crate) fn failures(&self) -> &Failures {
+        &self.failures
+    }
 }
 
-/// A lane's way to the engine for one round.
+/// A worker's access to the engine for one round.
 pub(crate) enum Access<'a> {
-    /// The only lane takes no lock for each frame.
+    /// The only worker takes no lock for each frame.
     Sole(MutexGuard<'a, Engine>),
-    /// Lanes take turns to seal and open. The kernel's work, which is most, runs side by side.
+    /// Workers take turns to seal and open. The kernel's work, which is most, runs side by side.
     Shared(&'a Mutex<Engine>),
 }
 
 impl Access<'_> {
-    pub(crate) fn with<T>(&mut self, work: impl FnOnce(&mut Engine) -> T) -> T {
+    pub(super) fn with<T>(&mut self, work: impl FnOnce(&mut Engine) -> T) -> T {
         let mut turn;
         work(match self {
             Self::Sole(engine) => engine,

@@ -11,7 +11,7 @@ use cll_pki::Mac;
 use cll_proto::{DropReason, Event};
 use tracing::{info, warn};
 
-use crate::{Error, threads};
+use crate::{error::Error, threads::Supervisor};
 
 const PERIOD: Duration = Duration::from_secs(600);
 const MAX_REFUSALS: usize = 10;
@@ -19,15 +19,15 @@ const MAX_CHANGES: usize = 200;
 
 /// Writes on a thread of its own, since a slow reader of the log must not hold up frames.
 #[derive(Debug)]
-pub(crate) struct EventLog {
-    lines: SyncSender<(Event, Verdict)>,
+pub(super) struct EventLog {
+    lines: SyncSender<(Event, Decision)>,
     quota: Quota,
 }
 
 impl EventLog {
-    pub(crate) fn start() -> Result<Self, Error> {
+    pub(super) fn start(supervisor: &Supervisor) -> Result<Self, Error> {
         let (lines, queue) = mpsc::sync_channel(MAX_REFUSALS + MAX_CHANGES);
-        threads::spawn("log", &[], move || {
+        supervisor.spawn("log", &[], move || {
             while let Ok(first) = queue.recv() {
                 // The first frames of a new association are on their way, and need the core.
                 thread::sleep(Duration::from_millis(5));
@@ -37,32 +37,32 @@ impl EventLog {
         Ok(Self { lines, quota: Quota::default() })
     }
 
-    pub(crate) fn write(&mut self, now: Duration, event: &Event) {
+    pub(super) fn write(&mut self, now: Duration, event: &Event) {
         let refusal = match *event {
             Event::Refused { mac, reason, .. } => Some((mac, reason)),
             _ => None,
         };
-        match self.quota.judge(now, refusal) {
-            Verdict::Skip => {}
-            verdict => _ = self.lines.try_send((event.clone(), verdict)),
+        match self.quota.decide(now, refusal) {
+            Decision::Skip => {}
+            decision => _ = self.lines.try_send((event.clone(), decision)),
         }
     }
 }
 
-fn write_line((event, verdict): (Event, Verdict)) {
+fn write_line((event, decision): (Event, Decision)) {
     match event {
         Event::Refused { .. } | Event::Duplicate { .. } | Event::AttackBegan { .. } => {
             warn!("{event}")
         }
         _ => info!("{event}"),
     }
-    if verdict == Verdict::WriteLast {
+    if decision == Decision::WriteLast {
         warn!("no more such lines for up to ten minutes; `clld status` keeps count");
     }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-enum Verdict {
+enum Decision {
     Write,
     WriteLast,
     Skip,
@@ -77,7 +77,7 @@ struct Quota {
 }
 
 impl Quota {
-    fn judge(&mut self, now: Duration, refusal: Option<(Mac, DropReason)>) -> Verdict {
+    fn decide(&mut self, now: Duration, refusal: Option<(Mac, DropReason)>) -> Decision {
         if now >= self.ends_at {
             *self = Self { ends_at: now + PERIOD, ..Self::default() };
         }
@@ -92,9 +92,9 @@ impl Quota {
                 self.changes += 1;
                 MAX_CHANGES - self.changes
             }
-            _ => return Verdict::Skip,
+            _ => return Decision::Skip,
         };
-        if left == 0 { Verdict::WriteLast } else { Verdict::Write }
+        if left == 0 { Decision::WriteLast } else { Decision::Write }
     }
 }
 
@@ -109,7 +109,7 @@ mod tests {
             let written = (0..3600).filter(|second| {
                 let refusal =
                     (Mac([2, 0, 0, 0, 0, (second % macs) as u8]), DropReason::BadSignature);
-                quota.judge(Duration::from_secs(*second), Some(refusal)) != Verdict::Skip
+                quota.decide(Duration::from_secs(*second), Some(refusal)) != Decision::Skip
             });
             written.count()
         };

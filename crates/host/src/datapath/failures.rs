@@ -12,7 +12,7 @@ const MAX_CERTIFIED: usize = 65_536;
 const MAX_UNPROVEN: usize = 64;
 
 /// After this, a host that is no peer is no longer listed.
-pub(crate) const MEMORY: Duration = Duration::from_secs(3600);
+pub(crate) const LISTED_FOR: Duration = Duration::from_secs(3600);
 
 #[derive(Debug, Default)]
 pub(crate) struct Failures {
@@ -37,7 +37,7 @@ pub(crate) struct Entry {
 }
 
 impl Failures {
-    pub(crate) fn note(&mut self, now: Duration, event: Event) {
+    pub(super) fn note(&mut self, now: Duration, event: Event) {
         match event {
             Event::Established { mac, name, .. } => self.connect(mac, &name),
             Event::Closed { mac, reason, .. } => {
@@ -79,7 +79,7 @@ impl Failures {
             self.unproven.push(first);
         } else {
             // A real host tries again and again, so random sources mostly displace each other.
-            let worth = |entry: &&mut Entry| (now < entry.at + MEMORY, entry.count, entry.at);
+            let worth = |entry: &&mut Entry| (now < entry.at + LISTED_FOR, entry.count, entry.at);
             if let Some(least) = self.unproven.iter_mut().min_by_key(worth) {
                 *least = first;
             }
@@ -92,6 +92,16 @@ impl Failures {
             |host: &Certified| host.last.clone().map(|last| (Some(host.name.clone()), last));
         let unnamed = self.unproven.iter().map(|entry| (None, entry.clone()));
         self.certified.values().filter_map(named).chain(unnamed)
+    }
+
+    /// The hosts that have been peers, those that still are first.
+    pub(super) fn former_peers(&self) -> impl Iterator<Item = Mac> {
+        let with = |is_connected| {
+            let hosts =
+                self.certified.iter().filter(move |(_, host)| host.is_connected == is_connected);
+            hosts.map(|(&mac, _)| mac)
+        };
+        with(true).chain(with(false))
     }
 
     pub(crate) fn refusals(&self) -> u64 {

@@ -4,20 +4,17 @@
 //! nothing else to do runs a few jobs in place.
 
 use std::{
-    sync::mpsc::{self, SyncSender},
+    sync::mpsc::{self, Receiver, SyncSender},
     time::Duration,
 };
 
+use cll_linux::Waker;
 use cll_proto::{Endpoint, Job, Now, Outcome};
 
 use super::budget::Budget;
-use crate::{
-    Error,
-    daemon::mailbox::{Letter, Mailbox},
-    threads,
-};
+use crate::{error::Error, threads::Supervisor};
 
-/// One runs and one waits. The rest stay with the endpoint, which decides their order.
+/// One job runs and one waits. The rest stay with the endpoint, which decides their order.
 const MAX_HANDED_OUT: usize = 2;
 
 /// In each period, this many jobs may run in place, as long as only a few frames have passed.
@@ -26,40 +23,47 @@ const MAX_IN_PLACE: usize = 3;
 const QUIET_FRAMES: usize = 32;
 
 #[derive(Debug)]
-pub(crate) struct JobRunner {
+pub(super) struct JobRunner {
     jobs: SyncSender<Job>,
+    /// Each with the CPU time that it took.
+    outcomes: Receiver<(Outcome, Duration)>,
     handed_out: usize,
-    leisure: Leisure,
-    pub(crate) budget: Budget,
+    inline_quota: InlineQuota,
+    pub(super) budget: Budget,
 }
 
 impl JobRunner {
-    pub(crate) fn start(mailbox: Mailbox, cpu_percent: u8) -> Result<Self, Error> {
+    pub(super) fn start(
+        supervisor: &Supervisor,
+        main_thread: Waker,
+        cpu_percent: u8,
+    ) -> Result<Self, Error> {
         let (jobs, queue) = mpsc::sync_channel::<Job>(MAX_HANDED_OUT);
-        let work = move || {
-            queue
-                .iter()
-                .map(run)
-                .for_each(|(outcome, cpu)| mailbox.post(Letter::Outcome(outcome, cpu)))
-        };
-        threads::spawn("handshakes", &[], work)?;
+        let (finished, outcomes) = mpsc::sync_channel(MAX_HANDED_OUT);
+        supervisor.spawn("handshakes", &[], move || {
+            for job in queue {
+                let _ = finished.send(run(job));
+                main_thread.wake();
+            }
+        })?;
         Ok(Self {
             jobs,
+            outcomes,
             handed_out: 0,
-            leisure: Leisure::default(),
+            inline_quota: InlineQuota::default(),
             budget: Budget::new(cpu_percent),
         })
     }
 
     /// Takes the endpoint's jobs, after `frames` more have passed. Returns whether one ran in
     /// place, so that the endpoint may have more to send.
-    pub(crate) fn take_jobs(&mut self, endpoint: &mut Endpoint, now: Now, frames: usize) -> bool {
-        self.leisure.record(now.monotonic, frames);
+    pub(super) fn take_jobs(&mut self, endpoint: &mut Endpoint, now: Now, frames: usize) -> bool {
+        self.inline_quota.record(now.monotonic, frames);
         while self.handed_out < MAX_HANDED_OUT
             && self.budget.wait(now.monotonic).is_none()
             && let Some(job) = endpoint.poll_job(now)
         {
-            if self.handed_out == 0 && !job.is_slow() && self.leisure.take() {
+            if self.handed_out == 0 && !job.is_slow() && self.inline_quota.take() {
                 let (outcome, cpu) = run(job);
                 self.budget.charge(now.monotonic, cpu);
                 endpoint.handle_outcome(now, outcome);
@@ -70,16 +74,15 @@ impl JobRunner {
         false
     }
 
-    pub(crate) fn return_outcome(
-        &mut self,
-        endpoint: &mut Endpoint,
-        now: Now,
-        outcome: Outcome,
-        cpu: Duration,
-    ) {
-        self.handed_out -= 1;
-        self.budget.charge(now.monotonic, cpu);
-        endpoint.handle_outcome(now, outcome);
+    /// Gives the endpoint the outcomes of the jobs that the thread has finished.
+    pub(super) fn return_outcomes(&mut self, endpoint: &mut Endpoint, now: Now) {
+        while self.handed_out > 0
+            && let Ok((outcome, cpu)) = self.outcomes.try_recv()
+        {
+            self.handed_out -= 1;
+            self.budget.charge(now.monotonic, cpu);
+            endpoint.handle_outcome(now, outcome);
+        }
     }
 }
 
@@ -88,15 +91,15 @@ fn run(job: Job) -> (Outcome, Duration) {
     (job.run(), cll_linux::thread_cpu_time() - start)
 }
 
-/// Whether the data loop has time to spare.
+/// Whether a worker has the time to run a job itself.
 #[derive(Debug, Default)]
-struct Leisure {
+struct InlineQuota {
     period_end: Duration,
     frames: usize,
     jobs_left: usize,
 }
 
-impl Leisure {
+impl InlineQuota {
     fn record(&mut self, now: Duration, frames: usize) {
         if now >= self.period_end {
             let was_quiet = self.frames <= QUIET_FRAMES || now >= self.period_end + PERIOD;
@@ -119,10 +122,10 @@ mod tests {
 
     #[test]
     fn few_jobs_run_in_place_and_none_beside_traffic() {
-        let mut leisure = Leisure::default();
+        let mut inline_quota = InlineQuota::default();
         let mut jobs = |second: u32, frames| {
-            leisure.record(PERIOD * second, frames);
-            (0..100).filter(|_| leisure.take()).count()
+            inline_quota.record(PERIOD * second, frames);
+            (0..100).filter(|_| inline_quota.take()).count()
         };
         assert_eq!([jobs(1, 1), jobs(1, 1), jobs(2, 100), jobs(3, 1), jobs(4, 1)], [3, 0, 0, 0, 3]);
     }

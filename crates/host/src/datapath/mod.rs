@@ -1,13 +1,16 @@
-//! The workers that move frames, and the endpoint that they share.
+//! The [`worker`]s that move frames, and the [`engine`] that they share: the protocol's endpoint
+//! with what serves it.
 
 mod batching;
 mod budget;
 pub(crate) mod engine;
-pub(crate) mod event_log;
+mod event_log;
 pub(crate) mod failures;
-pub(crate) mod job_runner;
+mod job_runner;
 pub(crate) mod losses;
+mod mover;
+pub(crate) mod pause;
 mod plaintext;
 mod send_thread;
 pub(crate) mod worker;
-pub(crate) mod workers;
+pub(crate) mod worker_threads;

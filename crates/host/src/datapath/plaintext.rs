@@ -6,24 +6,24 @@ use cll_linux::{
 };
 use cll_proto::ETHERTYPE;
 
-use crate::Error;
+use crate::error::Error;
 
 #[derive(Debug)]
-pub(crate) struct Plaintext {
-    pub(crate) socket: PlainSocket,
+pub(super) struct Plaintext {
+    pub(super) socket: PlainSocket,
     read: Box<[u8]>,
     segment: Box<[u8]>,
 }
 
 impl Plaintext {
-    pub(crate) fn open(link: &Link) -> Result<Self, Error> {
+    pub(super) fn open(link: &Link) -> Result<Self, Error> {
         let [read, segment] = [(); 2].map(|()| vec![0; offload::MAX_LEN].into());
         Ok(Self { socket: PlainSocket::open(link, ETHERTYPE)?, read, segment })
     }
 
     /// Passes on the frames of one read, if one waits, and returns how many there were. Zero means
     /// that the interface had joined them in a way that cannot be cut.
-    pub(crate) fn receive(&mut self, mut handle: impl FnMut(&mut [u8])) -> Option<usize> {
+    pub(super) fn receive(&mut self, mut handle: impl FnMut(&mut [u8])) -> Option<usize> {
         let len = self.socket.receive(&mut self.read)?;
         let Some(segments) = Segmenter::new(&self.read[..len]) else { return Some(0) };
         for index in 0..segments.count() {

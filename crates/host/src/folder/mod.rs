@@ -4,21 +4,28 @@ pub(crate) mod config;
 pub(crate) mod paths;
 pub(crate) mod saved_state;
 pub(crate) mod state;
+pub(crate) mod validity;
 
-use std::{fs, os::unix::fs::PermissionsExt, path::PathBuf};
+use std::{collections::BTreeMap, fs, os::unix::fs::PermissionsExt, path::PathBuf};
 
 use cll_pki::{
     Certificate, PrivateKey, RevocationList, Role, TrustBundle,
     dhcp::{ClientKey, MasterKey},
 };
 use cll_proto::{ConfigError, Credentials};
+use ring::digest::{SHA256, digest};
 
-use crate::{
-    Error, Paths,
+use self::{
     config::Config,
-    error::{InFile, fail},
-    paths::{CONFIG, DHCP_SECRET, HOST_KEY, LEASE_CERTIFICATE, LEASE_KEY, REVOKED},
+    paths::{
+        CA_CERTIFICATE, CONFIG, DHCP_SECRET, HOST_CERTIFICATE, HOST_KEY, LEASE_CERTIFICATE,
+        LEASE_KEY, Paths, REVOKED, is_present,
+    },
     validity::Validity,
+};
+use crate::{
+    error::{Error, InFile, fail},
+    findings::{Finding, Kind},
 };
 
 /// A host's files, which agree with each other. Their dates may not agree with the clock.
@@ -28,19 +35,34 @@ pub(crate) struct Folder {
     pub(crate) credentials: Credentials,
     pub(crate) validity: Validity,
     pub(crate) revocations: Vec<RevocationList>,
-    /// A warning, if others can read a key.
-    pub(crate) exposed_key: Option<String>,
+    pub(crate) exposed_key: Option<Finding>,
+    /// See [`digests`].
+    pub(crate) digests: BTreeMap<String, String>,
 }
 
 impl Folder {
     pub(crate) fn load(paths: &Paths) -> Result<Self, Error> {
+        // First, so that a file which changes meanwhile shows as not loaded.
+        let digests = digests(paths);
         let config = Config::load(&paths.config.join(CONFIG))?;
         let (trust, certificate, validity) = load_certificates(paths)?;
         let credentials = load_key(paths, certificate, trust)?;
         check_addresses(paths, &config, &credentials)?;
         let revocations = load_revocations(paths, credentials.trust())?;
-        Ok(Self { config, credentials, validity, revocations, exposed_key: exposed_key(paths) })
+        let exposed_key = exposed_key(paths);
+        Ok(Self { config, credentials, validity, revocations, exposed_key, digests })
     }
+}
+
+/// The SHA-256 of the text of each public file, by name. By these `doctor` tells whether the daemon
+/// has loaded what the folder holds now.
+pub(crate) fn digests(paths: &Paths) -> BTreeMap<String, String> {
+    let of = |name: &str| {
+        let text = cll_pki::files::read_text(&paths.config.join(name)).ok()?;
+        Some((name.to_owned(), hex::encode(digest(&SHA256, text.as_bytes()))))
+    };
+    let names = [CONFIG, CA_CERTIFICATE, HOST_CERTIFICATE, LEASE_CERTIFICATE, REVOKED];
+    names.into_iter().filter_map(of).collect()
 }
 
 pub(crate) fn load_certificates(
@@ -68,15 +90,16 @@ pub(crate) fn load_key(
 fn add_dhcp_keys(paths: &Paths, credentials: Credentials) -> Result<Credentials, Error> {
     let [secret, certificate_file, key_file] =
         [DHCP_SECRET, LEASE_CERTIFICATE, LEASE_KEY].map(|name| paths.config.join(name));
-    if certificate_file.exists() {
+    if is_present(&certificate_file)? {
         let certificate = Certificate::load(&certificate_file)?;
-        // At its own start, since the clock may be wrong.
+        // It is checked at the start of its validity, since the clock may be wrong.
         let trusted =
             credentials.trust().verify(&certificate, Role::DhcpServer, certificate.not_before());
         trusted.in_file(&certificate_file)?;
         let (key, masters) = (PrivateKey::load(&key_file)?, MasterKey::load_all(&secret)?);
         credentials.with_dhcp_server(certificate, key, masters).in_file(&key_file)
-    } else if secret.exists() || credentials.certificate().roles().contains(&Role::DhcpClient) {
+    } else if is_present(&secret)? || credentials.certificate().roles().contains(&Role::DhcpClient)
+    {
         credentials.with_dhcp_client(ClientKey::load(&secret)?).in_file(&secret)
     } else {
         Ok(credentials)
@@ -88,12 +111,13 @@ pub(crate) fn load_revocations(
     trust: &TrustBundle,
 ) -> Result<Vec<RevocationList>, Error> {
     let file = paths.config.join(REVOKED);
-    let lists = if file.exists() { RevocationList::load_all(&file)? } else { Vec::new() };
+    let lists = if is_present(&file)? { RevocationList::load_all(&file)? } else { Vec::new() };
     lists.iter().try_for_each(|list| trust.verify_list(list)).in_file(&file)?;
     Ok(lists)
 }
 
-pub(crate) fn exposed_key(paths: &Paths) -> Option<String> {
+/// The finding for a private key that other users can read.
+pub(crate) fn exposed_key(paths: &Paths) -> Option<Finding> {
     let is_open = |file: &PathBuf| {
         fs::metadata(file).is_ok_and(|found| found.permissions().mode() & 0o077 != 0)
     };
@@ -101,7 +125,11 @@ pub(crate) fn exposed_key(paths: &Paths) -> Option<String> {
         .map(|name| paths.config.join(name))
         .into_iter()
         .find(is_open)?;
-    Some(format!("{0} is open to other users; run `chmod 600 {0}`", file.display()))
+    let file = file.display();
+    Some(
+        Kind::KeyExposed
+            .problem(format_args!("{file} is open to other users; run `chmod 600 {file}`")),
+    )
 }
 
 pub(crate) fn check_addresses(
@@ -119,4 +147,11 @@ pub(crate) fn check_addresses(
         );
     }
     Ok(())
+}
+
+/// The finding for a host whose own `certificate` has a key that is on one of `lists`.
+pub(crate) fn revoked_key(certificate: &Certificate, lists: &[RevocationList]) -> Option<Finding> {
+    let key = certificate.public_key().fingerprint();
+    let message = "this host's key is revoked; issue a certificate for a new key";
+    lists.iter().any(|list| list.revokes(&key)).then(|| Kind::Revoked.problem(message))
 }

@@ -1,12 +1,13 @@
 use std::{
-    fs::{DirBuilder, File, TryLockError},
+    fs::{self, DirBuilder, File, TryLockError},
+    io::ErrorKind,
     os::unix::fs::{DirBuilderExt, OpenOptionsExt},
     path::{Path, PathBuf},
 };
 
 pub(crate) use cll_ca::file_names::*;
 
-use crate::{Error, error::InFile};
+use crate::error::{Error, InFile};
 
 /// Where one daemon keeps its files.
 #[derive(Debug, Clone)]
@@ -61,7 +62,8 @@ impl Paths {
         self.runtime.join("lock")
     }
 
-    /// The right to change the state, for as long as the file is open. `None` if another has it.
+    /// Takes the lock on the state, which lasts while the file is open. `None` if another process
+    /// holds it.
     pub(crate) fn lock(&self) -> Result<Option<File>, Error> {
         for folder in [&self.state, &self.runtime] {
             DirBuilder::new().recursive(true).mode(0o700).create(folder).in_file(folder)?;
@@ -74,5 +76,14 @@ impl Paths {
             Err(TryLockError::WouldBlock) => Ok(None),
             Err(TryLockError::Error(error)) => Err(error).in_file(&path),
         }
+    }
+}
+
+/// Whether there is anything at `path`. A dangling link counts, and a folder that cannot be searched
+/// is an error, so that a file which cannot be read is never taken for an absent one.
+pub(crate) fn is_present(path: &Path) -> Result<bool, Error> {
+    match fs::symlink_metadata(path) {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(false),
+        found => found.map(|_| true).in_file(path),
     }
 }

@@ -2,10 +2,8 @@
 
 use std::{
     collections::BTreeMap,
-    fs::{self, File},
-    io::{self, Write},
+    io::Write,
     mem,
-    os::unix::fs::OpenOptionsExt,
     path::{Path, PathBuf},
     sync::{Arc, Condvar, Mutex},
     thread::JoinHandle,
@@ -15,23 +13,22 @@ use std::{
 use cll_linux::confine::Capability;
 
 use crate::{
-    Error,
-    error::InFile,
-    threads::{self, lock},
-    warnings::{HOURLY, Warnings},
+    error::{Error, InFile},
+    findings::{Findings, Kind, Source},
+    threads::{Supervisor, lock},
 };
 
 const RETRY_AFTER: Duration = Duration::from_secs(2);
 
 /// The state folder.
 #[derive(Debug, Clone)]
-pub(crate) struct State(Arc<Shared>);
+pub(crate) struct StateFolder(Arc<Shared>);
 
 #[derive(Debug)]
 struct Shared {
     folder: PathBuf,
     queue: Mutex<Queue>,
-    news: Condvar,
+    changed: Condvar,
     /// Held while writing, so that older contents never land on newer ones.
     disk: Mutex<()>,
 }
@@ -40,16 +37,16 @@ struct Shared {
 struct Queue {
     /// Only the latest contents of each file wait, and the names are fixed in the code.
     files: BTreeMap<&'static str, Vec<u8>>,
-    has_news: bool,
-    is_over: bool,
+    has_changed: bool,
+    is_stopping: bool,
 }
 
-impl State {
+impl StateFolder {
     pub(crate) fn new(folder: &Path) -> Self {
         Self(Arc::new(Shared {
             folder: folder.to_owned(),
             queue: Mutex::default(),
-            news: Condvar::new(),
+            changed: Condvar::new(),
             disk: Mutex::default(),
         }))
     }
@@ -59,8 +56,8 @@ impl State {
     pub(crate) fn write(&self, name: &'static str, bytes: Vec<u8>) {
         let mut queue = lock(&self.0.queue);
         queue.files.insert(name, bytes);
-        queue.has_news = true;
-        self.0.news.notify_one();
+        queue.has_changed = true;
+        self.0.changed.notify_one();
     }
 
     /// Writes a file, and waits until it is on the disk.
@@ -72,73 +69,60 @@ impl State {
     }
 
     fn replace(&self, name: &str, bytes: &[u8]) -> Result<(), Error> {
-        let folder = &self.0.folder;
-        let (path, draft) = (folder.join(name), folder.join(format!("{name}.new")));
-        let write = || -> io::Result<()> {
-            // A new file, so that no link that was left here is followed.
-            let _ = fs::remove_file(&draft);
-            let mut file = File::options().write(true).create_new(true).mode(0o600).open(&draft)?;
-            file.write_all(bytes)?;
-            file.sync_all()?;
-            fs::rename(&draft, &path)?;
-            File::open(folder)?.sync_all()
-        };
-        write().inspect_err(|_| _ = fs::remove_file(&draft)).in_file(&path)
+        let (path, draft) = (self.0.folder.join(name), self.0.folder.join(format!("{name}.new")));
+        cll_pki::files::replace_via(&path, &draft, true, |file| file.write_all(bytes))
+            .in_file(&path)
     }
 
     /// Returns why each file that still waits could not be written.
-    fn flush(&self) -> BTreeMap<&'static str, Error> {
+    fn flush(&self) -> Vec<Error> {
         let _disk = lock(&self.0.disk);
         let files = mem::take(&mut lock(&self.0.queue).files);
-        let mut failures = BTreeMap::new();
+        let mut failures = Vec::new();
         for (name, bytes) in files {
             if let Err(error) = self.replace(name, &bytes) {
                 lock(&self.0.queue).files.entry(name).or_insert(bytes);
-                failures.insert(name, error);
+                failures.push(error);
             }
         }
         failures
     }
 
-    /// Waits for news, or until it is time to try again. Returns whether this is the end.
+    /// Waits for new contents, or until it is time to try again. Returns whether the writer is to stop.
     fn wait(&self) -> bool {
-        let is_idle = |queue: &mut Queue| !queue.has_news && !queue.is_over;
-        drop(self.0.news.wait_timeout_while(lock(&self.0.queue), RETRY_AFTER, is_idle));
+        let is_idle = |queue: &mut Queue| !queue.has_changed && !queue.is_stopping;
+        drop(self.0.changed.wait_timeout_while(lock(&self.0.queue), RETRY_AFTER, is_idle));
         let mut queue = lock(&self.0.queue);
-        queue.has_news = false;
-        queue.is_over
+        queue.has_changed = false;
+        queue.is_stopping
     }
 }
 
-/// The thread behind [`State::write`]. Dropping it writes what still waits.
+/// The thread behind [`StateFolder::write`]. Dropping it writes what still waits.
 #[derive(Debug)]
 pub(crate) struct Writer {
-    state: State,
+    state: StateFolder,
     thread: Option<JoinHandle<()>>,
 }
 
 impl Writer {
     pub(crate) fn start(
-        state: &State,
+        state: &StateFolder,
+        supervisor: &Supervisor,
         needs: &[Capability],
-        warnings: Warnings,
+        findings: Findings,
     ) -> Result<Self, Error> {
-        let own = state.clone();
-        let thread = threads::spawn("state", needs, move || {
-            let mut failures = BTreeMap::new();
-            loop {
-                let is_over = own.wait();
-                let earlier = mem::replace(&mut failures, own.flush());
-                // Each file is a topic of its own, so that one's failure does not hide another's.
-                for name in earlier.keys().chain(failures.keys()) {
-                    let message = failures.get(name).map(|error| {
-                        format!("{error}; the file keeps its old contents until it can be written")
-                    });
-                    warnings.set(name, message, HOURLY);
-                }
-                if is_over {
-                    break;
-                }
+        let folder = state.clone();
+        let describe = |error: Error| {
+            let message =
+                format!("{error}; the file keeps its old contents until it can be written");
+            Kind::StateNotSaved.problem(message)
+        };
+        let thread = supervisor.spawn("state", needs, move || {
+            let mut is_stopping = false;
+            while !is_stopping {
+                is_stopping = folder.wait();
+                findings.set(Source::StateFolder, folder.flush().into_iter().map(describe));
             }
         })?;
         Ok(Self { state: state.clone(), thread: Some(thread) })
@@ -147,35 +131,38 @@ impl Writer {
 
 impl Drop for Writer {
     fn drop(&mut self) {
-        lock(&self.state.0.queue).is_over = true;
-        self.state.0.news.notify_one();
+        lock(&self.state.0.queue).is_stopping = true;
+        self.state.0.changed.notify_one();
         let _ = self.thread.take().map(JoinHandle::join);
     }
 }
 
 #[cfg(test)]
 mod tests {
+    use std::fs;
+
     use super::*;
 
     #[test]
     fn each_failure_is_named_and_the_latest_contents_outlast_it() {
         let scratch = tempfile::tempdir().unwrap();
-        let (folder, warnings) = (scratch.path().join("state"), Warnings::default());
-        let state = State::new(&folder);
+        let (folder, findings) = (scratch.path().join("state"), Findings::default());
+        let supervisor = Supervisor::new(cll_linux::Waker::new().unwrap());
+        let state = StateFolder::new(&folder);
         (0..=200).for_each(|n| state.write("memory", vec![n]));
         state.write("interface.json", Vec::new());
-        let writer = Writer::start(&state, &[], warnings.clone()).unwrap();
+        let writer = Writer::start(&state, &supervisor, &[], findings.clone()).unwrap();
         let complaint = (0..3000).find_map(|_| {
             std::thread::sleep(Duration::from_millis(10));
-            <[String; 2]>::try_from(warnings.list()).ok()
+            <[_; 2]>::try_from(findings.list()).ok()
         });
-        let [first, second] = complaint.unwrap();
+        let [first, second] = complaint.unwrap().map(|finding| finding.message);
         assert!(first.contains("state/interface.json: No such file"));
         assert!(second.contains("state/memory: No such file"));
 
         fs::create_dir(&folder).unwrap();
         drop(writer);
         assert_eq!(fs::read(folder.join("memory")).unwrap(), [200]);
-        assert_eq!((warnings.list().len(), fs::read_dir(&folder).unwrap().count()), (0, 2));
+        assert_eq!((findings.list().len(), fs::read_dir(&folder).unwrap().count()), (0, 2));
     }
 }

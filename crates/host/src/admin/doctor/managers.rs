@@ -4,7 +4,8 @@ use std::{fs, path::Path};
 
 use cll_linux::{Link, Netlink};
 
-/// Each one that manages `link`, with the way to stop it.
+/// Each program that configures IP on `link`, with the way to stop that. A manager may keep the
+/// interface with IP off, and has to for Wi-Fi and 802.1X.
 pub(super) fn on(link: &Link) -> Vec<String> {
     let own_network = fs::read_link("/proc/thread-self/ns/net").ok();
     let links = Netlink::open().and_then(|mut netlink| netlink.links()).unwrap_or_default();
@@ -27,19 +28,30 @@ fn examine(process: &Path, link: &Link, links: &[Link]) -> Option<String> {
     match read("comm")?.trim_end() {
         "NetworkManager" => {
             let device = read(&format!("root/run/NetworkManager/devices/{index}"))?;
-            device.lines().any(|line| line == "managed=true").then(|| {
+            let uuid = device.lines().find_map(|line| line.strip_prefix("connection-uuid="));
+            let is_managed = device.lines().any(|line| line == "managed=true");
+            // Without a profile, NetworkManager would make one with DHCP for a wired interface.
+            let has_ip = match uuid {
+                Some(uuid) => !profile(process, uuid).is_some_and(|text| has_ip_off(&text)),
+                None => !Path::new("/sys/class/net").join(name).join("wireless").exists(),
+            };
+            (is_managed && has_ip).then(|| {
                 format!(
-                    "NetworkManager manages {name}; run `nmcli device set {name} managed no`, and \
-                     add it to unmanaged-devices in NetworkManager.conf"
+                    "NetworkManager configures IP on {name}; run `clld setup`, or `nmcli connection \
+                     modify {} ipv4.method disabled ipv6.method disabled` and activate it again",
+                    uuid.unwrap_or("PROFILE")
                 )
             })
         }
         "systemd-network" => {
             let state = read(&format!("root/run/systemd/netif/links/{index}"))?;
-            state.lines().any(|line| line.starts_with("ADMIN_STATE=configur")).then(|| {
+            let is_managed = state.lines().any(|line| line.starts_with("ADMIN_STATE=configur"));
+            let file = state.lines().find_map(|line| line.strip_prefix("NETWORK_FILE="));
+            let text = file.and_then(|file| read(&format!("root{}", file.trim_matches('"'))));
+            (is_managed && text.is_none_or(|text| network_file_has_ip(&text))).then(|| {
                 format!(
-                    "systemd-networkd manages {name}; set Unmanaged=yes under [Link] in its \
-                     .network file, and run `networkctl reload`"
+                    "systemd-networkd configures IP on {name}; run `clld setup`, or take DHCP= and \
+                     Address= out of its .network file and run `networkctl reload`"
                 )
             })
         }
@@ -49,6 +61,40 @@ fn examine(process: &Path, link: &Link, links: &[Link]) -> Option<String> {
         }
         _ => None,
     }
+}
+
+/// The text of the profile with this `uuid`, as the NetworkManager `process` sees it.
+fn profile(process: &Path, uuid: &str) -> Option<String> {
+    let folders = ["run", "etc", "usr/lib"]
+        .map(|root| process.join("root").join(root).join("NetworkManager/system-connections"));
+    let files = folders.into_iter().flat_map(fs::read_dir).flatten().flatten();
+    let mut texts = files.flat_map(|file| fs::read_to_string(file.path()));
+    texts.find(|text| settings(text).any(|setting| setting == ("connection", "uuid", uuid)))
+}
+
+fn has_ip_off(profile: &str) -> bool {
+    ["ipv4", "ipv6"].into_iter().all(|family| {
+        settings(profile).any(|(section, key, value)| {
+            (section, key) == (family, "method") && ["disabled", "ignore"].contains(&value)
+        })
+    })
+}
+
+fn network_file_has_ip(text: &str) -> bool {
+    settings(text).any(|(_, key, value)| match key {
+        "DHCP" => !["no", "none", "false", "off", "0"].contains(&value),
+        "Address" | "Gateway" => !value.is_empty(),
+        _ => false,
+    })
+}
+
+/// The section, key and value of each line of an INI file.
+fn settings(text: &str) -> impl Iterator<Item = (&str, &str, &str)> {
+    let mut section = "";
+    text.lines().map(str::trim).filter_map(move |line| {
+        section = line.strip_prefix('[').and_then(|rest| rest.strip_suffix(']')).unwrap_or(section);
+        line.split_once('=').map(|(key, value)| (section, key.trim(), value.trim()))
+    })
 }
 
 /// The DHCP client that this command runs on the interface `name`, if any.

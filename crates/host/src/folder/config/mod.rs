@@ -2,27 +2,39 @@
 
 mod values;
 
-use std::{net::SocketAddr, path::Path, thread};
+use std::{
+    net::{IpAddr, SocketAddr},
+    path::Path,
+    thread,
+};
 
-use cll_proto::{Cipher, Defence, Mode};
+use cll_proto::{Cipher, Defence, Mode, OVERHEAD};
 use ipnet::IpNet;
 use serde::{Deserialize, de};
 
-use self::values::{Ethertype, InterfaceName, LegacyKeys, Listen, Parsed, Puzzle, Span};
+use self::values::{Ethertype, InterfaceName, LegacyKeys, LinkName, Listen, Parsed, Puzzle, Span};
 use crate::{
-    Address, Error,
-    error::{InFile, fail},
+    address::Address,
+    error::{Error, InFile, fail},
 };
 
 const VERSION: u32 = 1;
-/// What all of them have sealed and not yet sent must fit into a peer's replay window.
+/// The frames that all workers have sealed and not yet sent must fit into a peer's replay window.
 const MAX_WORKERS: u8 = 8;
+/// The most that a frame's 16-bit length fields leave room for.
+pub(crate) const MAX_LINK_MTU: u32 = 65_000;
+/// Every IPv4 host must take packets of this size.
+const MIN_MTU: u32 = 576;
 
 #[derive(Debug, Clone)]
 pub(crate) struct Config {
     pub(crate) addresses: Vec<Address>,
     pub(crate) interface: Option<String>,
     pub(crate) tap: String,
+    /// The most that the TAP's MTU may be.
+    pub(crate) mtu: Option<u32>,
+    /// The MTU to give the raw interface. The one in use is in `protocol`.
+    pub(crate) link_mtu: Option<u32>,
     pub(crate) offload: bool,
     pub(crate) xdp: bool,
     /// As the file has it; see [`workers`](Self::workers).
@@ -38,8 +50,10 @@ struct Keys {
     #[serde(rename = "version")]
     _version: Option<u32>,
     addresses: Vec<Parsed<Address>>,
-    interface: Option<Parsed<InterfaceName>>,
+    interface: Option<Parsed<LinkName>>,
     tap: Option<Parsed<InterfaceName>>,
+    mtu: Option<u32>,
+    link_mtu: Option<u32>,
     offload: Option<bool>,
     xdp: Option<bool>,
     workers: Option<u8>,
@@ -106,7 +120,18 @@ impl Config {
         if keys.workers > Some(1) && (keys.offload == Some(false) || keys.xdp == Some(true)) {
             fail!("`offload = false` and `xdp = true` allow only one worker; remove `workers`");
         }
+        let has_ipv6 = addresses.iter().any(|address| address.ip().is_ipv6());
+        let least = if has_ipv6 { 1280 } else { MIN_MTU };
+        for (key, mtu, more) in [("mtu", keys.mtu, 0), ("link_mtu", keys.link_mtu, OVERHEAD as u32)]
+        {
+            let (least, most) = (least + more, MAX_LINK_MTU - OVERHEAD as u32 + more);
+            if mtu.is_some_and(|mtu| !(least..=most).contains(&mtu)) {
+                fail!("{key} is out of range; use {least} to {most}");
+            }
+        }
         Ok(Self {
+            mtu: keys.mtu,
+            link_mtu: keys.link_mtu,
             workers: keys.workers,
             addresses,
             cpu_percent,
@@ -124,6 +149,10 @@ impl Config {
         let cores = || thread::available_parallelism().map_or(1, usize::from);
         self.workers
             .unwrap_or_else(|| if self.offload && !self.xdp { workers_for(cores()) } else { 1 })
+    }
+
+    pub(crate) fn ip_addresses(&self) -> Vec<IpAddr> {
+        self.addresses.iter().map(|address| address.ip()).collect()
     }
 
     /// The addresses, each with its prefix length.
@@ -146,7 +175,7 @@ fn read<T: de::DeserializeOwned>(text: &str) -> Result<T, Error> {
         let line: String =
             text.lines().nth(number - 1).unwrap_or_default().trim().chars().take(80).collect();
         // TOML counts a line that is appended to the file to the last table.
-        let advice = match error.message().contains("expected one of `ip`") {
+        let advice = match has_setting_in_legacy_table(text) {
             true => "; other settings go above the first [[legacy]]",
             false => "",
         };
@@ -156,6 +185,16 @@ fn read<T: de::DeserializeOwned>(text: &str) -> Result<T, Error> {
             error.message()
         ))
     })
+}
+
+/// Whether the last `[[legacy]]` table has a key that no such table has.
+fn has_setting_in_legacy_table(text: &str) -> bool {
+    #[derive(Deserialize)]
+    struct Tables {
+        legacy: Vec<toml::Table>,
+    }
+    let last = toml::from_str(text).ok().and_then(|mut tables: Tables| tables.legacy.pop());
+    last.is_some_and(|table| table.keys().any(|key| !LegacyKeys::NAMES.contains(&key.as_str())))
 }
 
 #[cfg(test)]
@@ -232,6 +271,8 @@ mod tests {
             assert!(message.starts_with(&format!("line 3 ({line})")), "{message}");
             assert!(message.contains(expected), "{message}");
         }
+        assert!(error("addresses = []\nmtu = 575").contains("mtu is out of range; use 576 to"));
+        assert!(error("addresses = ['2001:db8::1/64']\nlink_mtu = 1309").contains("use 1310 to"));
         assert!(error("addresses = ['192.0.2.1']").contains("192.0.2.1/24"));
         assert!(error("addresses = ['192.0.2.0/24']").contains("whole network"));
         assert!(error("addresses = ['192.0.2.010/24']").contains("not an address"));

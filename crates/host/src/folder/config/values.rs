@@ -11,7 +11,7 @@ use cll_pki::{Mac, Pool};
 use cll_proto::Legacy;
 use serde::{Deserialize, Deserializer, de};
 
-use crate::{Error, error::fail};
+use crate::error::{Error, fail};
 
 /// A value that is written as a string.
 pub(super) struct Parsed<T>(pub(super) T);
@@ -58,12 +58,27 @@ impl FromStr for InterfaceName {
     type Err = Error;
 
     fn from_str(name: &str) -> Result<Self, Error> {
-        let is_allowed = |byte: u8| byte.is_ascii_graphic() && !b"/:%".contains(&byte);
-        if !(1..16).contains(&name.len()) || !name.bytes().all(is_allowed) {
-            fail!("{name:?} cannot name an interface; use 1 to 15 letters and digits");
-        }
-        Ok(Self(name.to_owned()))
+        interface_name(name, 15).map(Self)
     }
+}
+
+/// The name of an interface that exists, which may be one of its longer alternative names.
+pub(super) struct LinkName(pub(super) String);
+
+impl FromStr for LinkName {
+    type Err = Error;
+
+    fn from_str(name: &str) -> Result<Self, Error> {
+        interface_name(name, 127).map(Self)
+    }
+}
+
+fn interface_name(name: &str, max_len: usize) -> Result<String, Error> {
+    let is_allowed = |byte: u8| byte.is_ascii_graphic() && !b"/:%".contains(&byte);
+    if !(1..=max_len).contains(&name.len()) || !name.bytes().all(is_allowed) {
+        fail!("{name:?} cannot name an interface; use 1 to {max_len} letters and digits");
+    }
+    Ok(name.to_owned())
 }
 
 #[derive(Deserialize)]
@@ -110,6 +125,10 @@ pub(super) struct LegacyKeys {
     #[serde(default)]
     router: bool,
     dhcp_server: Option<Parsed<Pool>>,
+}
+
+impl LegacyKeys {
+    pub(super) const NAMES: [&str; 4] = ["ip", "mac", "router", "dhcp_server"];
 }
 
 impl From<LegacyKeys> for Legacy {

@@ -8,14 +8,18 @@ use std::{
 
 use cll_linux::{Link, Netlink};
 
-use super::{
-    is_taken,
-    record::{self, Record},
-    record_for, refuse_second_daemon, taken_interface,
-};
 use crate::{
-    Error, Paths, admin::rollback, config::Config, control, error::fail,
-    network::checks::find_link, paths::CONFIG,
+    control::{client, watcher},
+    error::{Error, fail},
+    folder::{
+        config::Config,
+        paths::{CONFIG, Paths},
+    },
+    network::{
+        interface::find_link,
+        record::{Record, is_taken, taken_interface},
+        release::{clear_stale, give_back, open_without_record},
+    },
 };
 
 const STOP_WITHIN: Duration = Duration::from_secs(5);
@@ -67,7 +71,8 @@ pub fn down(paths: &Paths, interface: Option<&str>) -> Result<Down, Error> {
             clear_stale(&mut netlink, paths).map(|()| Vec::new())?
         }
     };
-    rollback::dismiss(paths);
+    // The watcher would otherwise undo a later start.
+    let _ = watcher::confirm(paths);
     let is_absent = link.is_none();
     let interface = link.map_or(name, |link| link.name);
     let is_left_down = netlink.link(&interface).is_ok_and(|link| !link.is_up);
@@ -81,12 +86,21 @@ fn locate(
     name: &str,
 ) -> Result<(Option<Link>, Option<Record>), Error> {
     let missing = match find_link(netlink, name) {
-        Ok(link) => return Ok((Some(link.clone()), record_for(netlink, paths, &link)?)),
+        Ok(link) => {
+            return Ok((Some(link.clone()), Record::load_live(netlink, paths, Some(&link))?));
+        }
         Err(missing) => missing,
     };
-    let record = Record::load(paths)?.filter(|record| record.interface == name).ok_or(missing)?;
-    match record.link(&netlink.links()?) {
-        Some(renamed) => Ok((Some(renamed.clone()), record_for(netlink, paths, renamed)?)),
+    let record = Record::load(paths)?.filter(|record| record.is_for(name)).ok_or(missing)?;
+    let links = netlink.links()?;
+    let link = match record.is_live(netlink, &links)? {
+        true => record.link(&links),
+        false => record.link_after_reboot(&links),
+    };
+    match link {
+        Some(renamed) => {
+            Ok((Some(renamed.clone()), Record::load_live(netlink, paths, Some(renamed))?))
+        }
         None => Ok((None, Some(record))),
     }
 }
@@ -107,71 +121,8 @@ fn stop_daemon(paths: &Paths) -> Result<Option<File>, Error> {
                 )
             }
             // A daemon that is just starting or ending may not answer; the lock tells the truth.
-            Ok(None) => _ = control::client::request_stop(paths),
+            Ok(None) => _ = client::request_stop(paths),
         }
         thread::sleep(Duration::from_millis(50));
     }
-}
-
-/// Returns what could not be restored.
-pub(super) fn give_back(
-    netlink: &mut Netlink,
-    paths: &Paths,
-    link: Option<&Link>,
-    record: &Record,
-) -> Result<Vec<String>, Error> {
-    if let Some(tap) = record.tap(&netlink.links()?) {
-        netlink.delete(tap)?;
-    }
-    let mut lost = Vec::new();
-    if let Some(link) = link {
-        // An interface that is down takes no routes.
-        lost.extend(netlink.set_up(link).err());
-        lost.extend(netlink.restore_settings(link, &record.settings));
-    }
-    record.addresses.iter().try_for_each(|address| netlink.remove_fence(address.trunc()))?;
-    if let Some(link) = link {
-        if !record.was_up {
-            netlink.set_down(link)?;
-        }
-        netlink.remove_guard(link, !record.had_qdisc)?;
-    }
-    Record::retire(paths)?;
-    Ok(lost.iter().map(ToString::to_string).collect())
-}
-
-fn open_without_record(
-    netlink: &mut Netlink,
-    paths: &Paths,
-    link: &Link,
-) -> Result<Vec<String>, Error> {
-    let links = netlink.links()?;
-    refuse_second_daemon(&links, link)?;
-    let tap = record::tap_over(&links, link);
-    tap.map_or(Ok(()), |tap| netlink.delete(tap))?;
-    let addresses =
-        Config::load(&paths.config.join(CONFIG)).map(|config| config.prefixed_addresses());
-    for address in addresses.unwrap_or_default() {
-        netlink.remove_fence(address.trunc())?;
-    }
-    netlink.remove_guard(link, true)?;
-    // A start that could not write the record took nothing off.
-    if tap.is_none() && netlink.settings(link)?.addresses().next().is_some() {
-        return Ok(Vec::new());
-    }
-    Ok(vec![format!(
-        "{} is missing, so set the addresses and routes of {} by hand",
-        record::path(paths).display(),
-        link.name
-    )])
-}
-
-/// The fences outlive the guard and the TAP, if both were removed by other means.
-fn clear_stale(netlink: &mut Netlink, paths: &Paths) -> Result<(), Error> {
-    let addresses = Record::load(paths).ok().flatten().map(|record| record.addresses);
-    addresses
-        .into_iter()
-        .flatten()
-        .try_for_each(|address| netlink.remove_fence(address.trunc()))?;
-    Record::retire(paths)
 }
