@@ -2,6 +2,7 @@
 //!
 //! An [`Endpoint`] sits between a host's network stack and the wire. It does no I/O and reads no
 //! clock: its driver feeds it through the `handle_*` methods and drains the `poll_*` ones.
+//! With the feature `tokio`, the module `driver` is such a driver.
 //!
 //! ```
 //! use cll_proto::{pki::*, Config, Credentials, Endpoint, HEADROOM, Now};
@@ -46,6 +47,8 @@ mod cipher;
 mod config;
 mod context;
 mod dhcp;
+#[cfg(feature = "tokio")]
+pub mod driver;
 mod drops;
 mod endpoint;
 mod event;
@@ -85,6 +88,10 @@ pub use saved_state::SavedStateError;
 pub use saved_state::SavedStateError as MemoryError;
 pub use session::{PeerState, PeerStatus};
 pub use wire::{ETHERTYPE, HEADROOM, OVERHEAD};
+
+#[cfg(all(doctest, feature = "tokio"))]
+#[doc = include_str!("../README.md")]
+struct Readme;
 
 /// The first release's name for [`PlaintextNeighbour`].
 //DEPRECATED(PlaintextNeighbour)

@@ -3,6 +3,14 @@
 use std::net::{Ipv4Addr, Ipv6Addr};
 
 use cll_pki::Mac;
+use pnet_packet::{
+    MutablePacket,
+    arp::{ArpHardwareTypes, ArpOperation, MutableArpPacket},
+    ethernet::EtherTypes,
+    ip::IpNextHeaderProtocols,
+    ipv4::{self, Ipv4Flags, MutableIpv4Packet},
+    udp::MutableUdpPacket,
+};
 
 use crate::{ip, mac};
 
@@ -11,9 +19,18 @@ pub fn ethernet(from: Mac, to: Mac, ethertype: u16, payload: &[u8]) -> Vec<u8> {
     [&to.0[..], &from.0, &ethertype.to_be_bytes(), payload].concat()
 }
 
-fn arp(operation: u8, sender: (Mac, Ipv4Addr), target: Ipv4Addr) -> Vec<u8> {
-    let head = [0, 1, 8, 0, 6, 4, 0, operation];
-    [&head[..], &sender.0.0, &sender.1.octets(), &[0; 6], &target.octets()].concat()
+fn arp(operation: u16, sender: (Mac, Ipv4Addr), target: Ipv4Addr) -> Vec<u8> {
+    let mut bytes = vec![0; MutableArpPacket::minimum_packet_size()];
+    let mut arp = MutableArpPacket::new(&mut bytes).unwrap();
+    arp.set_hardware_type(ArpHardwareTypes::Ethernet);
+    arp.set_protocol_type(EtherTypes::Ipv4);
+    arp.set_hw_addr_len(6);
+    arp.set_proto_addr_len(4);
+    arp.set_operation(ArpOperation(operation));
+    arp.set_sender_hw_addr(sender.0.0.into());
+    arp.set_sender_proto_addr(sender.1);
+    arp.set_target_proto_addr(target);
+    bytes
 }
 
 /// Host `from` asks everyone for host `about`.
@@ -43,14 +60,23 @@ pub fn broadcast(from: u8, payload: &[u8]) -> Vec<u8> {
 
 /// A UDP datagram between any two places.
 pub fn datagram(from: (Mac, Ipv4Addr), to: (Mac, Ipv4Addr), port: u16, payload: &[u8]) -> Vec<u8> {
-    let len = payload.len() as u16;
-    let mut header = [0x4500, 28 + len, 0, 0x4000, 0x4011, 0].map(u16::to_be_bytes).concat();
-    header.extend([from.1.octets(), to.1.octets()].concat());
-    let words = header.chunks(2).map(|word| u32::from(u16::from_be_bytes([word[0], word[1]])));
-    let checksum = !((words.sum::<u32>() % 0xffff) as u16);
-    header[10..12].copy_from_slice(&checksum.to_be_bytes());
-    let udp = [port, port, 8 + len, 0].map(u16::to_be_bytes).concat();
-    ethernet(from.0, to.0, 0x0800, &[&header, &udp, payload].concat())
+    let (len, mut bytes) = (payload.len() as u16, vec![0; 28 + payload.len()]);
+    let mut ip = MutableIpv4Packet::new(&mut bytes).unwrap();
+    ip.set_version(4);
+    ip.set_header_length(5);
+    ip.set_total_length(28 + len);
+    ip.set_flags(Ipv4Flags::DontFragment);
+    ip.set_ttl(64);
+    ip.set_next_level_protocol(IpNextHeaderProtocols::Udp);
+    ip.set_source(from.1);
+    ip.set_destination(to.1);
+    ip.set_checksum(ipv4::checksum(&ip.to_immutable()));
+    let mut udp = MutableUdpPacket::new(ip.payload_mut()).unwrap();
+    udp.set_source(port);
+    udp.set_destination(port);
+    udp.set_length(8 + len);
+    udp.set_payload(payload);
+    ethernet(from.0, to.0, EtherTypes::Ipv4.0, &bytes)
 }
 
 /// An IPv6 packet whose first header after its own is of the type `next`.

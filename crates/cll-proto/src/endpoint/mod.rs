@@ -97,6 +97,12 @@ impl Endpoint {
         call(handshakes, &mut Env { cx, peers, flood, lan, revocations })
     }
 
+    /// The async driver keeps its frames in the endpoint's queues, which are bounded and counted.
+    #[cfg(feature = "tokio")]
+    pub(crate) fn output(&mut self) -> &mut crate::output::Output {
+        &mut self.cx.out
+    }
+
     /// The next frame to put on the wire.
     pub fn poll_transmit(&mut self) -> Option<Vec<u8>> {
         self.cx.out.next_transmit()

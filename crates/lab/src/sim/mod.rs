@@ -231,7 +231,7 @@ impl Simulator {
             }
         }
         let host = &mut self[n];
-        host.memory = host.endpoint.poll_memory(now).or(host.memory.take());
+        host.memory = host.endpoint.poll_saved_state(now).or(host.memory.take());
         host.events.extend(std::iter::from_fn(|| host.endpoint.poll_event()));
         if !host.is_working
             && let Some(job) = host.endpoint.poll_job(now)

@@ -173,7 +173,7 @@ fn mixed_speaks_plaintext_to_strangers_and_cll_to_those_that_can() {
     assert!(contains(sim.wire.last().unwrap(), b"at once"));
     assert!(gets_in(&mut sim, &remote(STRANGER), ALICE));
 
-    let stranger = sim[ALICE].endpoint.strangers().next().unwrap();
+    let stranger = sim[ALICE].endpoint.plaintext_neighbours().next().unwrap();
     assert_eq!(
         (stranger.mac, &stranger.addresses[..], stranger.is_router),
         (mac(STRANGER), &[ip(STRANGER).into()][..], true)
@@ -231,7 +231,10 @@ fn mixed_moves_to_cll_when_a_stranger_does() {
         }
         sim.run_for(SECOND);
         assert!(!leaves_plain(&mut sim, &packets::udp(ALICE, BOB, b"secret")));
-        assert_eq!((sim[BOB].datagrams().len(), sim[ALICE].endpoint.strangers().count()), (1, 0));
+        assert_eq!(
+            (sim[BOB].datagrams().len(), sim[ALICE].endpoint.plaintext_neighbours().count()),
+            (1, 0)
+        );
     }
 }
 
@@ -266,7 +269,7 @@ fn observe_passes_everything_and_counts_what_enforce_would_drop() {
     let reasons = [DropReason::NotCll, DropReason::SpoofedAddress, DropReason::ForeignSource];
     assert_eq!(reasons.map(|reason| sim[ALICE].endpoint.tolerated().get(reason)), [3, 1, 1]);
     assert_eq!(sim[ALICE].all_dropped(), 0);
-    assert_eq!(sim[ALICE].endpoint.guests().collect::<Vec<_>>(), [mac(8)]);
+    assert_eq!(sim[ALICE].endpoint.foreign_sources().collect::<Vec<_>>(), [mac(8)]);
 }
 
 #[test]
@@ -278,8 +281,10 @@ fn made_up_macs_fill_a_bounded_table_and_push_out_no_real_neighbour() {
         frame[7..9].copy_from_slice(&n.to_be_bytes());
         gets_in(&mut sim, &frame, ALICE);
     }
-    assert_eq!(sim[ALICE].endpoint.strangers().count(), 1024);
-    assert!(sim[ALICE].endpoint.strangers().any(|stranger| stranger.mac == mac(STRANGER)));
+    assert_eq!(sim[ALICE].endpoint.plaintext_neighbours().count(), 1024);
+    assert!(
+        sim[ALICE].endpoint.plaintext_neighbours().any(|stranger| stranger.mac == mac(STRANGER))
+    );
 }
 
 #[test]

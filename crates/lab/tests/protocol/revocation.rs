@@ -167,7 +167,7 @@ fn a_list_that_was_made_from_an_old_backup_is_named() {
     let backup = banning(None, &one);
     let (held, twin) = (banning(Some(&backup), &two), banning(Some(&backup), &three));
     give(&mut sim, ALICE, &held).unwrap();
-    let check = |list: &RevocationList| sim[ALICE].endpoint.check_edition(list);
+    let check = |list: &RevocationList| sim[ALICE].endpoint.check_revocation_list(list);
     let more = banning(Some(&backup), &[two[0].clone(), three[0].clone()]);
     for forked in [&twin, &banning(Some(&twin), &[]), &more] {
         assert!(matches!(check(forked), Err(ListError::Forked { held: 2, .. })));

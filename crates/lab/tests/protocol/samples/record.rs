@@ -54,7 +54,7 @@ fn save(name: &str, recording: Recording) {
 }
 
 fn save_memory(name: &str, sim: &Simulator, n: u8) {
-    fs::write(format!("{OUT}/{name}.memory"), sim[n].endpoint.memory(sim.now(n))).unwrap();
+    fs::write(format!("{OUT}/{name}.memory"), sim[n].endpoint.saved_state(sim.now(n))).unwrap();
 }
 
 /// A second after the start, since a host refuses what may be from before that.
