@@ -1,5 +1,11 @@
 //! Making intermediates, revoking them, and recovering from the theft of one's key.
 
+use cll_lab::{
+    ip,
+    lan::{Host, Lan, wait_until},
+    mac,
+};
+
 use crate::{ALICE, LAPTOP, SERVER, Shell};
 
 /// The CAs `root` and `branch`, and below `branch` the hosts `alice` and `laptop`.
@@ -76,4 +82,44 @@ fn after_the_theft_of_an_intermediates_key_hosts_keep_their_own() {
     shell.refuses(&format!("{renew} forged"), "a thief may have made it");
     shell.ok("cat branch.crt >> new/ca.crt");
     shell.refuses("clld cert renew --ca new forged", "did not sign it");
+}
+
+#[test]
+fn running_hosts_drop_a_revoked_intermediates_hosts_and_its_list() {
+    const CLLD: &str = env!("CARGO_BIN_EXE_clld");
+    let mut lan = Lan::default();
+    let [one, two, thief] = [1, 2, 3].map(|n| lan.add_host(n, 1500));
+    let clld = |host: &Host, arguments: &str| host.sh(&format!("{CLLD} {arguments}"));
+    clld(&one, "cert ca --dir root --name root");
+    clld(&one, "cert intermediate --ca root --dir branch --name branch");
+    for (n, ca) in [(1, "root"), (2, "root"), (3, "branch")] {
+        let (mac, ip) = (mac(n), ip(n));
+        clld(&one, &format!("cert issue --ca {ca} --name {n} --mac {mac} --ip {ip}/24 --out {n}"));
+        one.sh(&format!("cp branch/ca.crt {n}"));
+    }
+    let start = |host: &Host| {
+        let daemon =
+            host.spawn(CLLD, &["run", "--dir", &host.n.to_string(), "--interface", "eth0"]);
+        daemon.wait_for("is up on eth0");
+        daemon
+    };
+    let reaches = |from: &Host, to: &Host| {
+        from.run("ping", &["-c", "1", "-W", "1", &ip(to.n).to_string()]).status.success()
+    };
+    let [daemon, _two, _thief] = [&one, &two, &thief].map(start);
+    wait_until("all are connected", || reaches(&one, &two) && reaches(&thief, &one));
+
+    clld(&thief, "cert revoke --ca branch 2; cp branch/revoked.crl 3");
+    clld(&thief, "reload --dir 3");
+    wait_until("the thief has cut a host off", || !reaches(&one, &two));
+
+    clld(&one, "cert revoke --ca root --name branch; cp root/revoked.crl 1");
+    clld(&one, "reload --dir 1");
+    let is_recovered = || reaches(&one, &two) && !reaches(&thief, &one);
+    wait_until("the thief's host and list are out", is_recovered);
+    wait_until("the root's list has spread", || !reaches(&thief, &two));
+    daemon.signal("SIGTERM");
+    daemon.wait();
+    let _daemon = start(&one);
+    wait_until("that lasts over a restart", is_recovered);
 }
