@@ -1,7 +1,7 @@
-//! The puzzle library's speed, on one thread, beside its baselines.
+//! The puzzle library's speed beside its baselines, and the spread of its solving times.
 //!
 //! `cargo bench --features baselines --bench puzzles [-- GROUP]`. Without the feature, only our
-//! side is measured.
+//! side is measured. The bench `puzzle_operations` times what has no baseline.
 
 #[cfg(feature = "baselines")]
 mod baselines;
@@ -13,9 +13,7 @@ use std::time::{Duration, SystemTime};
 use cll_puzzles::admission::{Issuer, Secret};
 use cll_puzzles::fvds::{Signature, SigningKey};
 use cll_puzzles::square_root::Prime;
-use cll_puzzles::timelock::{
-    self, Chain, Encryption, Lock, OpenEndedPrivateKey, PrivateKey, Proof, Signing,
-};
+use cll_puzzles::timelock::{self, Lock, OpenEndedPrivateKey};
 use cll_puzzles::{
     Binding, CancelToken, Control, Difficulty, Error, Kernels, ModulusSize, Puzzle, Scheme,
     Solution, Work, calibrate, hashes_per_second,
@@ -45,12 +43,11 @@ fn main() -> Result<(), Error> {
         return Ok(());
     }
     let filter = std::env::args().skip(1).find(|argument| !argument.starts_with('-'));
-    let groups: [(&str, Group); 8] = [
+    let groups: [(&str, Group); 7] = [
         ("timelock", time_locks),
         ("roots", square_roots),
         ("hash", hash_search),
         ("fvds", signatures),
-        ("admission", admission),
         ("cancellation", cancellation),
         ("calibration", calibration),
         ("spread", spread),
@@ -79,42 +76,13 @@ fn time_locks() -> Result<(), Error> {
         compare(&format!("squaring, {} bits", size.bits()), kernel(size, 15), baseline);
     }
 
-    let (size, control) = (SIZES[0], Control::new());
+    let size = SIZES[0];
     let key = OpenEndedPrivateKey::generate(size)?;
     let mut solver = key.public_key().solver(&request(0));
-    let sitting = move || solver.advance(500_000, &Control::new()).map(|()| solver.checkpoint());
+    let stretch = move || solver.advance(500_000, &Control::new()).map(|()| solver.checkpoint());
     let bare = Some(("the bare kernel", kernel(size, 350)));
-    compare("with checks and checkpoints", timer(500_000, sitting), bare);
-    // The rates of the reference machine in the thesis's Table 6.2.
-    for (size, rate) in [(SIZES[0], 386_330), (SIZES[2], 104_780)] {
-        for (time, seconds) in [("10 minutes", 600), ("72 hours", 72 * 3600)] {
-            let name = format!("verifying {time}, {} bits", size.bits());
-            compare(&name, verifying_open_ended(size, seconds * rate)?, None);
-        }
-    }
-
-    let (keys, mut chain) = ([PrivateKey::generate(size, 20_000)?], Chain::new());
-    chain.push(chain.solver(keys[0].public_key(), &request(0)).solve(&control)?)?;
-    compare("verifying a link", timer(1, move || chain.verify(&keys, &request(0)).unwrap()), None);
-
-    let key = PrivateKey::<Encryption>::generate(size, 20_000)?;
-    let ciphertext = key.public_key().encryptor(b"")?.solve(&control)?;
-    compare("decrypting", timer(1, move || key.decrypt(&ciphertext).unwrap()), None);
-    let key = PrivateKey::<Signing>::generate(size, 20_000)?;
-    compare("making a delayed signature", timer(1, move || key.sign(b"")), None);
-    let lock = Lock::seal(size, 100_000, b"")?;
-    let open = move || lock.solver().solve(&control).unwrap();
-    compare("opening a lock, each squaring", timer(100_000, open), None);
+    compare("with checks and checkpoints", timer(500_000, stretch), bare);
     Ok(())
-}
-
-/// A claim costs as much to refuse as to accept, so it need not be solved.
-fn verifying_open_ended(size: ModulusSize, squarings: u64) -> Result<Timer, Error> {
-    let key = OpenEndedPrivateKey::generate(size)?;
-    let mut claim = key.public_key().solver(&request(0)).output()?.to_bytes();
-    claim[2..10].copy_from_slice(&squarings.to_be_bytes());
-    let claim = Proof::from_bytes(&claim)?;
-    Ok(timer(1, move || key.verify(&request(0), &claim)))
 }
 
 /// Solves a different instance each time.
@@ -127,21 +95,13 @@ fn solving(puzzle: Puzzle) -> Timer {
 }
 
 fn square_roots() -> Result<(), Error> {
-    for &prime in Prime::BUILT_IN {
-        let (bits, puzzle) = (prime.bits(), Puzzle::new(Difficulty::square_root(prime, 1)?)?);
-        let baseline = if (2058..=8206).contains(&bits) {
-            baseline!(cipolla_lehmer(&prime.to_be_bytes()))
-        } else {
-            None
-        };
-        let name = format!("{bits} bits, {}", puzzle.difficulty().work());
-        compare(&name, solving(puzzle), baseline);
-        compare(
-            "  verifying",
-            verifying(puzzle)?,
-            (bits == 2058).then(|| ("solving", solving(puzzle))),
-        );
+    for prime in Prime::BUILT_IN.iter().filter(|prime| (2058..=8206).contains(&prime.bits())) {
+        let puzzle = Puzzle::new(Difficulty::square_root(*prime, 1)?)?;
+        let name = format!("{} bits, {}", prime.bits(), puzzle.difficulty().work());
+        compare(&name, solving(puzzle), baseline!(cipolla_lehmer(&prime.to_be_bytes())));
     }
+    let puzzle = Puzzle::new(Difficulty::square_root(Prime::with_bits(2058)?, 1)?)?;
+    compare("verifying, 2058 bits", verifying(puzzle)?, Some(("solving", solving(puzzle))));
     Ok(())
 }
 
@@ -162,13 +122,6 @@ fn hash_search() -> Result<(), Error> {
     // About as long as the baseline's second, so that both see the same noise.
     let ours = || mean(&[(); 25].map(|()| hashes_per_second())).recip();
     compare("one try", Box::new(ours), baseline!(sha256()));
-    for difficulty in [Difficulty::hash_reversal(12)?, Difficulty::gpuz(12, 0)?] {
-        compare(
-            &format!("verifying {}", difficulty.scheme()),
-            verifying(Puzzle::new(difficulty)?)?,
-            None,
-        );
-    }
     Ok(())
 }
 
@@ -180,26 +133,7 @@ fn signatures() -> Result<(), Error> {
             move || public.verify(&[7; 32], &Signature::from_bytes(&signature).unwrap()).unwrap();
         let baseline = baseline!(rsa_verification(size.bits()));
         compare(&format!("verifying, {} bits", size.bits()), timer(1, verify), baseline);
-        compare(&format!("signing, {} bits", size.bits()), timer(1, move || key.sign(b"")), None);
     }
-    Ok(())
-}
-
-fn new_issuer() -> Result<Issuer, Error> {
-    Issuer::new(&Secret::generate()?, Default::default())
-}
-
-fn admission() -> Result<(), Error> {
-    let (now, binding, difficulty) = (SystemTime::now(), request(0), Difficulty::gpuz(20, 0)?);
-    let (issuer, other) = (new_issuer()?, new_issuer()?);
-    let mut garbage =
-        issuer.issue(now, difficulty, &binding).solve(&binding, &Control::new())?.to_bytes();
-    garbage[50] ^= 1;
-    let refuse =
-        move || issuer.redeem(now, &Solution::from_bytes(&garbage).unwrap(), &binding).unwrap_err();
-    compare("issuing", timer(1, move || other.issue(now, difficulty, &binding).to_bytes()), None);
-    compare("refusing a wrong answer", timer(1, refuse), None);
-
     Ok(())
 }
 
@@ -229,7 +163,8 @@ fn worst_delay<T: Send>(name: &str, solve: impl Fn(&Control) -> T + Sync) {
 
 /// The seconds that `count` different puzzles take.
 fn solve_times(difficulty: Difficulty, count: u64) -> Result<Vec<f64>, Error> {
-    let (issuer, control) = (new_issuer()?, Control::new());
+    let (issuer, control) =
+        (Issuer::new(&Secret::generate()?, Default::default())?, Control::new());
     let puzzles = (0..count).map(|_| issuer.issue(SystemTime::now(), difficulty, &request(0)));
     Ok(puzzles.map(|puzzle| seconds(|| puzzle.solve(&request(0), &control).unwrap())).collect())
 }
