@@ -22,7 +22,7 @@ use super::Site;
 
 /// Not the address that floods come from.
 const SOURCE: ([u8; 4], u16) = ([127, 0, 0, 2], 0);
-const PATIENCE: Duration = Duration::from_secs(20);
+const TIMEOUT: Duration = Duration::from_secs(20);
 
 /// A rustls client of a [`Site`], which makes a full handshake every time.
 #[derive(Debug, Clone)]
@@ -98,7 +98,7 @@ impl TlsClient {
                 None => Self::request(self.handshake(stream).await?, path, body).await,
             }
         };
-        timeout(PATIENCE, get).await?
+        timeout(TIMEOUT, get).await?
     }
 
     /// Starts TLS on `stream` as it is.

@@ -1,9 +1,11 @@
-//! Real servers, clients and bounded floods for the TLS gate, all on loopback.
+//! Real servers, clients and bounded floods for the TLS gate and the tower layer, all on loopback.
 
 mod beacons;
+mod browser;
 mod client;
 pub mod load;
 mod proxy;
+mod redis;
 mod site;
 pub mod wire;
 
@@ -14,7 +16,10 @@ use std::{
     time::Duration,
 };
 
-pub use self::{beacons::BeaconServer, client::TlsClient, proxy::Proxy, site::Site};
+pub use self::{
+    beacons::BeaconServer, browser::Browser, client::TlsClient, proxy::Proxy, redis::Redis,
+    site::Site,
+};
 
 /// For a program that cannot choose a port itself. The address is this process's own, and the
 /// port is below those that the kernel hands out.
