@@ -1,4 +1,4 @@
-//! Both sides of `cll-gate`: its messages, the ClientHello, key files and requests for metrics.
+//! Both sides of `cll-gate`: its messages, the ClientHello and key files.
 
 #![no_main]
 
@@ -24,7 +24,6 @@ const PEER: [u8; 4] = [192, 0, 2, 1];
 const OFFER: &[u8] = b"CLLG\x01\x01\0\x01\0";
 const ADMITTED: &[u8] = b"CLLG\x01\x05";
 const KEY_FILES: [&str; 3] = [sample!("client.key"), sample!("client.pub"), sample!("gate.secret")];
-const SCRAPE: &[u8] = b"GET /metrics HTTP/1.1\r\nHost: gate\r\nAccept: */*\r\n\r\n";
 
 struct Genuine {
     /// In records of 100 bytes.
@@ -59,7 +58,6 @@ enum Input {
     Answer(Edits),
     Replies([u8; 2], Edits),
     KeyFile(u8, Edits),
-    Scrape(Edits),
 }
 
 libfuzzer_sys::fuzz_target!(|input: Input| GENUINE.runtime.block_on(GENUINE.run(input)));
@@ -81,12 +79,6 @@ impl Genuine {
                 self.replies(edits.applied_to(&indices.map(message).concat())).await;
             }
             Input::KeyFile(index, edits) => self.key_file(pick::<&str>(&KEY_FILES, index), &edits),
-            Input::Scrape(edits) => {
-                let request = edits.applied_to(SCRAPE);
-                let response = fuzzing::scrape(&request, "").await;
-                assert!(response.starts_with(b"HTTP/1.1 "));
-                assert!(!response.ends_with(b"# EOF\n") || request.starts_with(b"GET /metrics"));
-            }
         }
     }
 

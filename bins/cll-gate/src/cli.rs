@@ -37,7 +37,8 @@ reads --clients and --secret again.
 
 Examples:
   cll-gate serve --listen 127.0.0.1:8443 --backend 127.0.0.1:4443
-  cll-gate serve --listen [::]:443 --backend 127.0.0.1:4443 --clients alice/client.pub")]
+  cll-gate serve --listen [::]:443 --backend 127.0.0.1:4443 --clients alice/client.pub
+  cll-gate serve --listen [::]:443 --backend web:4443 --secret gate/gate.secret --replay-store redis://127.0.0.1")]
     Serve(Box<Serve>),
     /// Solve a gate's puzzles for unmodified clients
     #[command(after_help = "\
@@ -58,7 +59,7 @@ pub(crate) struct Serve {
     /// Where clients connect
     #[arg(long, value_name = "ADDR:PORT", value_parser = address)]
     pub(crate) listen: SocketAddr,
-    /// The TLS server
+    /// The TLS server. A name is looked up again every few seconds
     #[arg(long, value_name = "HOST:PORT")]
     pub(crate) backend: String,
     /// Tell the server each client's address
@@ -77,7 +78,7 @@ pub(crate) struct Serve {
     /// Start at this many committed handshakes, and give the server no more at once
     #[arg(long, value_name = "N", default_value_t = 40, help_heading = "Puzzles")]
     pub(crate) high: usize,
-    /// Ease off, and then stop, at this many [default: a quarter of --high]
+    /// Start to lower raised work at once at this many [default: a quarter of --high]
     #[arg(long, value_name = "N", help_heading = "Puzzles")]
     pub(crate) low: Option<usize>,
     /// The work first asked for, in hashes
@@ -90,7 +91,18 @@ pub(crate) struct Serve {
     #[arg(long, value_name = "FILE", help_heading = "Puzzles")]
     pub(crate) secret: Option<PathBuf>,
 
-    /// The part of the handshakes that clients that cannot solve keep under load
+    /// Accept a solution once among all replicas that use this Redis or Valkey, such as
+    /// redis://127.0.0.1. A URL with a password belongs in the variable CLL_GATE_REPLAY_STORE
+    #[arg(long, value_name = "URL", help_heading = "Replicas")]
+    pub(crate) replay_store: Option<String>,
+    /// Refuse solutions while the store is slow or down [default: use this gate's own memory]
+    #[arg(long, help_heading = "Replicas")]
+    pub(crate) replay_store_required: bool,
+    /// How long the store may take to answer
+    #[arg(long, value_name = "TIME", default_value = "250ms", value_parser = duration, help_heading = "Replicas")]
+    pub(crate) replay_store_timeout: Duration,
+
+    /// The part of the handshakes that is reserved under load for clients that cannot solve
     #[arg(long, value_name = "PERCENT", default_value = "20", value_parser = percent, help_heading = "Clients")]
     pub(crate) share: u8,
     /// Always pass this address or network; may be repeated

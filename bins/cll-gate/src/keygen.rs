@@ -1,7 +1,5 @@
 //! `cll-gate keygen`.
 
-use std::io::{self, Write};
-
 use cll_gate::keys::{self, CLIENT_KEY_FILE, CLIENT_PUBLIC_FILE, SECRET_FILE};
 use serde_json::json;
 
@@ -23,8 +21,5 @@ pub(crate) fn run(flags: &Keygen) -> Result {
         );
         (text, json!({ "id": id, "private_key": private, "public_key": public }))
     };
-    match writeln!(io::stdout(), "{}", if flags.json { json.to_string() } else { text }) {
-        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
-        written => Ok(written?),
-    }
+    cll_support::print(if flags.json { json.to_string() } else { text })
 }

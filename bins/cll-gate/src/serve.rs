@@ -1,8 +1,11 @@
 //! `cll-gate serve`.
 
-use std::path::PathBuf;
+use std::{env, path::PathBuf};
 
-use cll_gate::{Front, FrontConfig, Gate, GateConfig, ProxyProtocol, Puzzles, keys};
+use cll_gate::{
+    Error, Front, FrontConfig, Gate, GateConfig, ProxyProtocol, Puzzles, keys,
+    replay::{RedisStore, SharedReplay},
+};
 use cll_puzzles::Work;
 
 use crate::{
@@ -15,6 +18,7 @@ pub(crate) async fn run(flags: Serve) -> Result {
     let signals = Signals::catch()?;
     let (mut config, front) = (gate_config(&flags), front_config(&flags));
     config.check().and_then(|()| front.check()).map_err(WrongCall)?;
+    config.replay_store = replay_store(&flags).map_err(|why| WrongCall(Error::Setting(why)))?;
     config.beacons = beacons::follow(flags.beacons).await?;
     let gate = Gate::new(config)?;
     let load_keys = || load_keys(&gate, &flags.clients, flags.secret.as_ref());
@@ -47,6 +51,23 @@ fn load_keys(gate: &Gate, lists: &[PathBuf], secret: Option<&PathBuf>) -> Result
     let count = clients.len();
     gate.set_clients(clients);
     Ok(count)
+}
+
+fn replay_store(flags: &Serve) -> std::result::Result<Option<SharedReplay>, String> {
+    let from_environment = || env::var("CLL_GATE_REPLAY_STORE").ok().filter(|url| !url.is_empty());
+    let Some(url) = flags.replay_store.clone().or_else(from_environment) else {
+        return match flags.replay_store_required {
+            true => Err("--replay-store-required needs --replay-store".to_owned()),
+            false => Ok(None),
+        };
+    };
+    if flags.replay_store_timeout.is_zero() {
+        return Err("--replay-store-timeout is 0, so the store could never answer".to_owned());
+    }
+    let store = SharedReplay::new(RedisStore::new(&url).map_err(|error| error.to_string())?);
+    Ok(Some(
+        store.timeout(flags.replay_store_timeout).refuse_when_down(flags.replay_store_required),
+    ))
 }
 
 fn gate_config(flags: &Serve) -> GateConfig {

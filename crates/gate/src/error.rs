@@ -47,7 +47,7 @@ pub enum ConnectError {
     /// The gate turned the connection away.
     #[error("the gate refused: {0}")]
     Refused(Refusal),
-    /// The same, for a reason from a later version.
+    /// The gate turned the connection away, for a reason from a later version.
     #[error("the gate refused for a reason, number {0}, that this version does not know")]
     UnknownRefusal(u8),
     /// The reply was not a gate's message.

@@ -87,7 +87,7 @@ impl Kind {
         });
         let entries = lines.filter_map(|(line, number)| {
             let entry = self.entry(line, &parse).transpose()?;
-            Some(entry.map_err(|problem| complaint(path, format!("line {number} {problem}"))))
+            Some(entry.map_err(|problem| key_file_error(path, format!("line {number} {problem}"))))
         });
         entries.collect()
     }
@@ -119,11 +119,11 @@ impl Kind {
     }
 
     fn miscount(&self, path: &Path, count: usize, wanted: &str) -> Error {
-        complaint(path, format!("it has {count} lines of {}, but needs {wanted}", self.label))
+        key_file_error(path, format!("it has {count} lines of {}, but needs {wanted}", self.label))
     }
 }
 
-fn complaint(path: &Path, problem: String) -> Error {
+fn key_file_error(path: &Path, problem: String) -> Error {
     Error::KeyFile(format!("{}: {problem}", path.display()))
 }
 

@@ -14,6 +14,7 @@ mod refusal;
 mod wire;
 
 pub use client::{ClientStream, Connector, ConnectorConfig};
+pub use cll_replay as replay;
 pub use error::{ConnectError, Error};
 pub use gate::{Admitted, Gate, GateConfig, Puzzles};
 pub use proxy::{Forwarder, Front, FrontConfig, ProxyProtocol};

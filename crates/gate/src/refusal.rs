@@ -10,25 +10,25 @@ pub enum Refusal {
     /// The client hung up.
     #[error("the client closed the connection")]
     Closed = 1,
-    /// It sent neither a ClientHello nor a message that was due.
+    /// The client sent neither a ClientHello nor a message that was due.
     #[error("the client sent something other than a ClientHello or a gate's message")]
     Malformed = 2,
-    /// Its message has another version.
+    /// The client's message has another version.
     #[error("the client speaks another version of the exchange")]
     Version = 3,
-    /// Its ClientHello or its solution did not arrive in time.
+    /// The ClientHello or the solution did not arrive in time.
     #[error("the client took too long")]
     TimedOut = 4,
-    /// The waiting room was full, and its source held the most.
+    /// Too many connections awaited admission, and the client's source had the most.
     #[error("the connection lost its place to a newer one")]
     Evicted = 5,
-    /// Its turn did not come in time, or the queue was full.
+    /// The client's turn did not come in time, the queue was full, or a required replay store is down.
     #[error("the server is too busy; try later")]
     Busy = 6,
-    /// It cannot solve, and such clients have no share at present.
+    /// The client cannot solve, and such clients have no share at present.
     #[error("only clients that solve puzzles are admitted")]
     PuzzleRequired = 7,
-    /// It has no key, and only listed keys are admitted.
+    /// The client has no key, and only listed keys are admitted.
     #[error("only clients with a listed key are admitted")]
     KeyRequired = 8,
     /// The puzzle was not issued for this ClientHello and name.
@@ -94,7 +94,7 @@ impl Refusal {
         }
     }
 
-    /// The fatal TLS alert that stands for it, for a client that knows nothing of gates.
+    /// The fatal TLS alert that stands for the refusal, for a client that knows nothing of gates.
     pub(crate) fn alert(self) -> [u8; 7] {
         const ACCESS_DENIED: u8 = 49;
         const DECODE_ERROR: u8 = 50;

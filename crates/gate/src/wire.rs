@@ -53,7 +53,7 @@ pub(crate) struct Demand {
 }
 
 impl Demand {
-    /// Any answer meets it. It carries a signature while no work is asked for.
+    /// A demand that any answer meets. Its puzzle carries a signature while no work is asked for.
     pub(crate) const NOTHING: Self = Self { scheme: Scheme::Gpuz, work: Work::from_hashes(1) };
 
     pub(crate) fn difficulty(self) -> Result<Difficulty, cll_puzzles::Error> {

@@ -1,10 +1,12 @@
 //! The real binary between real clients and nginx, on loopback.
 
+mod backend;
 mod calls;
 mod idle;
 mod lifetime;
 mod load;
 mod puzzles;
+mod replicas;
 
 use std::{
     io::{Read, Write},

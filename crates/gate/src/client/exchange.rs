@@ -29,7 +29,7 @@ impl<'a> Exchange<'a> {
         Self { connector: &connector.0, hello, budget_left: connector.config().budget }
     }
 
-    /// All of it, on one stream.
+    /// Runs the whole exchange on one stream.
     pub(crate) async fn run<S>(mut self, stream: &mut S) -> Result<(), ConnectError>
     where
         S: AsyncRead + AsyncWrite + Unpin,

@@ -20,7 +20,7 @@ pub struct Admitted<S> {
     pub(crate) stream: S,
     /// Read from the stream, but not yet by the server.
     pub(crate) received: io::Cursor<Vec<u8>>,
-    /// A listed network's connection that is not TLS has none.
+    /// A listed network's connection that is not TLS has no commitment.
     pub(crate) commitment: Option<Commitment>,
     pub(super) client: Option<KeyId>,
 }

@@ -1,4 +1,4 @@
-//! The memory of solutions to beacons' puzzles.
+//! The replay caches for solutions to beacons' puzzles.
 
 use std::{
     sync::{Arc, Mutex, PoisonError},
@@ -19,7 +19,7 @@ const RETENTION: Duration = Duration::from_secs(30 * 86_400);
 pub(super) struct RecentBeacons(Mutex<Vec<(Beacon, Arc<Verifier>)>>);
 
 impl RecentBeacons {
-    /// There is none for a beacon whose solutions may have been forgotten.
+    /// There is no verifier for a beacon whose solutions may have been forgotten.
     pub(super) fn verifier(&self, beacon: Beacon) -> Option<Arc<Verifier>> {
         let mut recent = self.0.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some((_, verifier)) = recent.iter().find(|(known, _)| *known == beacon) {

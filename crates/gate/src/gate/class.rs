@@ -1,6 +1,6 @@
 //! The kinds of client, which take their turns by different rules.
 
-/// What a connection has shown.
+/// What a client has proven, or that it need not prove anything.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Class {
     Listed,

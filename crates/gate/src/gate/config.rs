@@ -7,6 +7,7 @@ use cll_puzzles::{
     admission::{GovernorConfig, Secret},
     fvds::VerifyingKey,
 };
+use cll_replay::SharedReplay;
 use ipnet::IpNet;
 
 use crate::{
@@ -42,7 +43,9 @@ pub struct GateConfig {
     /// The thresholds in committed handshakes, and the range of work. `high` is also the most
     /// handshakes that the server is given at once.
     pub load: GovernorConfig,
-    /// The percentage of those that clients that cannot solve keep under load; 20 by default.
+    /// The percentage of those handshakes that is reserved under load for clients that cannot
+    /// solve; 20 by default. Such clients also get any place that is free. With 0, they are refused
+    /// under load.
     pub share: u8,
     /// The networks whose connections always pass, whatever they send.
     pub allow: Vec<IpNet>,
@@ -52,9 +55,12 @@ pub struct GateConfig {
     /// Puzzles are issued under the first and accepted under all, up to eight. With none, the gate
     /// makes its own.
     pub secrets: Vec<Secret>,
+    /// Makes a solution good once among all replicas that share this store. With none, each gate
+    /// has only its own memory.
+    pub replay_store: Option<SharedReplay>,
     /// The keys of the clients that go first.
     pub clients: Vec<VerifyingKey>,
-    /// Admits only those clients, and listed networks.
+    /// Admits only the clients with those keys, and listed networks.
     pub authenticated_only: bool,
     /// Also accepts puzzles that clients derive from these beacons.
     pub beacons: Option<cll_beacon::Client>,
@@ -79,6 +85,7 @@ impl Default for GateConfig {
             allow: Vec::new(),
             name: String::new(),
             secrets: Vec::new(),
+            replay_store: None,
             clients: Vec::new(),
             authenticated_only: false,
             beacons: None,
@@ -106,5 +113,10 @@ impl GateConfig {
         check_timeout("the time-out for a turn", self.queue_timeout)?;
         let solving = Duration::from_millis(1)..=PUZZLE_LIFETIME;
         check_range("the time-out for a solution", self.solve_timeout, solving)
+    }
+
+    /// The number of places that `share` stands for.
+    pub(super) fn unproven_share(&self) -> usize {
+        (self.load.high * usize::from(self.share)).div_ceil(100)
     }
 }

@@ -1,5 +1,7 @@
 //! What a gate counts.
 
+use std::sync::atomic::Ordering::Relaxed;
+
 use prometheus_client::{
     encoding::text,
     metrics::{counter::Counter, family::Family, gauge::Gauge},
@@ -11,12 +13,12 @@ use crate::refusal;
 
 /// Counters told apart by one label.
 #[derive(Debug, Clone)]
-pub(crate) struct Tally {
+pub(crate) struct LabelledCounter {
     label: &'static str,
     counters: Family<[(&'static str, &'static str); 1], Counter>,
 }
 
-impl Tally {
+impl LabelledCounter {
     /// Every value is there from the start, so that a rate over it is never missing.
     pub(crate) fn register(
         registry: &mut Registry,
@@ -37,14 +39,15 @@ impl Tally {
 
 #[derive(Debug)]
 pub(super) struct Metrics {
-    pub(super) admitted: Tally,
-    pub(super) refused: Tally,
+    pub(super) admitted: LabelledCounter,
+    pub(super) refused: LabelledCounter,
     pub(super) challenges: Counter,
     pub(super) beacon_misses: Counter,
     committed: Gauge,
     queued: Gauge,
     waiting: Gauge,
     work: Gauge,
+    replay_store_failures: Counter,
     registry: Registry,
 }
 
@@ -52,14 +55,22 @@ impl Metrics {
     pub(super) fn new() -> Self {
         let mut registry = registry();
         let admitted = ("admitted", "Connections admitted");
-        let admitted =
-            Tally::register(&mut registry, admitted, "class", Class::ALL.map(Class::label));
+        let admitted = LabelledCounter::register(
+            &mut registry,
+            admitted,
+            "class",
+            Class::ALL.map(Class::label),
+        );
         let (refused, reasons) =
             (("refused", "Connections refused"), refusal::LABELS.map(|(_, it)| it));
-        let refused = Tally::register(&mut registry, refused, "reason", reasons);
-        let [challenges, beacon_misses] = [
+        let refused = LabelledCounter::register(&mut registry, refused, "reason", reasons);
+        let [challenges, beacon_misses, replay_store_failures] = [
             ("challenges", "Puzzles issued"),
             ("beacon_misses", "Solutions to a beacon's puzzle that did not suffice"),
+            (
+                "replay_store_failures",
+                "Solutions that the replay store was too slow or unable to judge",
+            ),
         ]
         .map(|(name, help)| {
             let counter = Counter::default();
@@ -82,12 +93,14 @@ impl Metrics {
             queued,
             waiting,
             work,
+            replay_store_failures,
             registry,
         }
     }
 
-    /// Without the line that ends an exposition.
-    pub(super) fn render(&self, load: Load, waiting: usize) -> String {
+    /// The metrics, without the `# EOF` line that ends an exposition.
+    pub(super) fn render(&self, load: Load, waiting: usize, replay_store_failures: u64) -> String {
+        self.replay_store_failures.inner().fetch_max(replay_store_failures, Relaxed);
         self.committed.set(load.committed as i64);
         self.queued.set(load.queued as i64);
         self.waiting.set(waiting as i64);

@@ -5,35 +5,39 @@ mod admitted;
 mod beacons;
 mod class;
 mod config;
-mod examiner;
-mod ledger;
+pub(crate) mod limiter;
 pub(crate) mod metrics;
-mod price;
-pub(crate) mod room;
+mod pending;
 #[cfg(test)]
 mod samples;
 mod scheduler;
-mod visitor;
+mod verifier;
 
-use std::{io::Cursor, mem, net::IpAddr, sync::Arc, time::Instant};
+use std::{io::Cursor, mem, net::IpAddr, sync::Arc};
 
 use cll_puzzles::{Work, admission::Secret, fvds::VerifyingKey};
+use cll_replay::SharedReplay;
 use tokio::io::{AsyncRead, AsyncWrite};
 
 use self::{
-    admission::{Admission, Pass},
+    admission::{Admission, Grant},
     class::Class,
-    examiner::Examiner,
+    limiter::ConnectionLimiter,
     metrics::Metrics,
-    room::Rooms,
+    pending::PendingConnection,
     scheduler::Scheduler,
-    visitor::Visitor,
+    verifier::ProofVerifier,
 };
 pub use self::{
     admitted::Admitted,
     config::{GateConfig, Puzzles},
 };
 use crate::{Error, Refusal};
+
+/// The time on tokio's clock, which the time-outs use too, and which a test can pause.
+fn now() -> std::time::Instant {
+    tokio::time::Instant::now().into_std()
+}
 
 /// Decides which connections a TLS server gets to see. Clones share all state.
 #[derive(Debug, Clone)]
@@ -42,9 +46,9 @@ pub struct Gate(Arc<Shared>);
 #[derive(Debug)]
 struct Shared {
     config: Arc<GateConfig>,
-    waiting: Rooms,
+    waiting: ConnectionLimiter,
     scheduler: Arc<Scheduler>,
-    examiner: Examiner,
+    verifier: ProofVerifier,
     metrics: Metrics,
 }
 
@@ -54,16 +58,16 @@ impl Gate {
         config.check()?;
         let (secrets, clients) = (mem::take(&mut config.secrets), mem::take(&mut config.clients));
         let config = Arc::new(config);
-        let examiner = Examiner::new(Arc::clone(&config))?;
-        examiner.set_clients(clients);
+        let verifier = ProofVerifier::new(Arc::clone(&config))?;
+        verifier.set_clients(clients);
         if !secrets.is_empty() {
-            examiner.set_secrets(&secrets)?;
+            verifier.set_secrets(&secrets)?;
         }
         Ok(Self(Arc::new(Shared {
-            waiting: Rooms::new(config.max_waiting),
+            waiting: ConnectionLimiter::new(config.max_waiting),
             scheduler: Scheduler::new(Arc::clone(&config))?,
             metrics: Metrics::new(),
-            examiner,
+            verifier,
             config,
         })))
     }
@@ -71,29 +75,30 @@ impl Gate {
     /// Reads the ClientHello, has the client prove what the load calls for, and waits for its
     /// turn. Call it in the connection's own task. Every stage has a time-out.
     ///
-    /// `peer` is looked up among the listed networks, and shares out the room for waiting.
+    /// `peer` is looked up among the listed networks, and decides which connection is evicted when
+    /// too many are waiting.
     pub async fn accept<S>(&self, stream: S, peer: IpAddr) -> Result<Admitted<S>, Refusal>
     where
         S: AsyncRead + AsyncWrite + Unpin,
     {
         let (gate, listed) = (&*self.0, self.is_listed(peer));
-        let (seat, eviction) = gate.waiting.enter(peer, listed);
-        let mut visitor = Visitor::new(stream, seat);
+        let (permit, eviction) = gate.waiting.acquire(peer, listed);
+        let mut connection = PendingConnection::new(stream, permit);
         let outcome = tokio::select! {
             biased;
             _ = eviction => Err(Refusal::Evicted),
-            outcome = Admission { gate, visitor: &mut visitor, listed }.run() => outcome,
+            outcome = Admission { gate, connection: &mut connection, listed }.run() => outcome,
         };
         match outcome {
-            Ok(Pass { commitment, client }) => {
+            Ok(Grant { commitment, client }) => {
                 let class = commitment.as_ref().map_or(Class::Listed, |it| it.class);
                 gate.metrics.admitted.count(class.label());
-                let received = Cursor::new(visitor.received);
-                Ok(Admitted { stream: visitor.stream, received, commitment, client })
+                let received = Cursor::new(connection.received);
+                Ok(Admitted { stream: connection.stream, received, commitment, client })
             }
             Err(refusal) => {
                 gate.metrics.refused.count(refusal.label());
-                visitor.turn_away(refusal).await;
+                connection.refuse(refusal).await;
                 Err(refusal)
             }
         }
@@ -101,23 +106,25 @@ impl Gate {
 
     /// Replaces [`GateConfig::clients`]. Connections that have passed stay open.
     pub fn set_clients(&self, clients: Vec<VerifyingKey>) {
-        self.0.examiner.set_clients(clients);
+        self.0.verifier.set_clients(clients);
     }
 
     /// Replaces [`GateConfig::secrets`] with from one to eight others.
     pub fn set_secrets(&self, secrets: &[Secret]) -> Result<(), Error> {
-        self.0.examiner.set_secrets(secrets)
+        self.0.verifier.set_secrets(secrets)
     }
 
     /// The work that is asked of a client now, if any.
     pub fn demand(&self) -> Option<Work> {
-        self.0.scheduler.load(Instant::now()).work
+        self.0.scheduler.load(now()).work
     }
 
-    /// Its counters and gauges in the OpenMetrics text format, without the closing `# EOF`, so
-    /// that others can follow.
+    /// The gate's counters and gauges in the OpenMetrics text format, without the closing `# EOF`,
+    /// so that other metrics can follow.
     pub fn metrics(&self) -> String {
-        self.0.metrics.render(self.0.scheduler.load(Instant::now()), self.0.waiting.occupied())
+        let Shared { config, metrics, scheduler, waiting, .. } = &*self.0;
+        let store_failures = config.replay_store.as_ref().map_or(0, SharedReplay::failures);
+        metrics.render(scheduler.load(now()), waiting.occupied(), store_failures)
     }
 
     pub(crate) fn config(&self) -> &GateConfig {

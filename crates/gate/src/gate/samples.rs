@@ -11,7 +11,7 @@ use std::{
 use cll_puzzles::{Scheme, Work, admission::Verifier};
 use tokio::io::{AsyncReadExt, AsyncWriteExt, duplex, join};
 
-use super::examiner::Examiner;
+use super::verifier::ProofVerifier;
 use crate::{
     Connector, ConnectorConfig, Gate, GateConfig, Refusal, keys,
     wire::{self, Demand, Message, Proof},
@@ -41,13 +41,13 @@ fn message(name: &str) -> Message {
 /// What a gate with the sample keys makes of `answer`, a second after the challenges were issued.
 fn redeem(answer: &Message) -> (u64, Option<String>) {
     let config = GateConfig { name: NAME.to_owned(), ..Default::default() };
-    let examiner = Examiner::new(Arc::new(config)).unwrap();
-    examiner.set_secrets(&keys::load_secrets(&path("gate.secret")).unwrap()).unwrap();
-    examiner.set_clients(keys::load_clients(&path("client.pub")).unwrap());
+    let verifier = ProofVerifier::new(Arc::new(config)).unwrap();
+    verifier.set_secrets(&keys::load_secrets(&path("gate.secret")).unwrap()).unwrap();
+    verifier.set_clients(keys::load_clients(&path("client.pub")).unwrap());
     let Message::Answer(proof) = answer else { panic!("{answer:?} is no answer") };
     let now = SystemTime::UNIX_EPOCH + Duration::from_secs(1_800_000_001);
-    let credit = examiner.redeem(now, proof, &bytes("hello")).unwrap();
-    (credit.work.hashes(), credit.client.map(|id| id.to_string()))
+    let verified = verifier.redeem(now, proof, &bytes("hello")).unwrap();
+    (verified.work.hashes(), verified.client.map(|id| id.to_string()))
 }
 
 /// What today's client sends after its first flight, to a gate that replies with the samples.

@@ -6,7 +6,7 @@ use crate::Error;
 const RESERVE: usize = 512;
 
 /// Raises the soft limit as far as it goes, and fails if `sockets` do not fit under it.
-pub(super) fn make_room_for(sockets: usize) -> Result<(), Error> {
+pub(super) fn reserve(sockets: usize) -> Result<(), Error> {
     let needed = (sockets + RESERVE) as u64;
     match raise_limit() {
         Some(limit) if limit < needed => Err(Error::Setting(format!(

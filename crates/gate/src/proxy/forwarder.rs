@@ -11,18 +11,19 @@ use tokio::{
 use super::{
     descriptors,
     listener::{Listener, resolve},
-    relay::{Patience, relay},
+    relay::{IdleTimeouts, relay},
     throttle::Throttle,
 };
 use crate::{
-    ConnectError, Connector, Error, Refusal, client::Exchange, gate::room::Rooms, hello::Scanner,
+    ConnectError, Connector, Error, Refusal, client::Exchange, gate::limiter::ConnectionLimiter,
+    hello::Scanner,
 };
 
 const MAX_CONNECTIONS: usize = 1024;
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(30);
 /// Longer than a gate's defaults, so that the gate decides.
-const PATIENCE: Patience =
-    Patience { brief: Duration::from_secs(60), idle: Duration::from_secs(86_400) };
+const IDLE_TIMEOUTS: IdleTimeouts =
+    IdleTimeouts { handshake: Duration::from_secs(60), idle: Duration::from_secs(86_400) };
 
 /// Solves puzzles for the TLS clients that connect to it, up to 1024 at a time.
 ///
@@ -37,7 +38,7 @@ pub struct Forwarder {
 struct Shared {
     connector: Connector,
     server: String,
-    open: Rooms,
+    open: ConnectionLimiter,
     failures: Throttle,
 }
 
@@ -49,9 +50,10 @@ impl Forwarder {
         listen: SocketAddr,
         server: &str,
     ) -> Result<Self, Error> {
-        descriptors::make_room_for(2 * MAX_CONNECTIONS)?;
+        descriptors::reserve(2 * MAX_CONNECTIONS)?;
         resolve(server).await?;
-        let (open, failures) = (Rooms::new(MAX_CONNECTIONS), Throttle::new(Duration::from_secs(1)));
+        let (open, failures) =
+            (ConnectionLimiter::new(MAX_CONNECTIONS), Throttle::new(Duration::from_secs(1)));
         let shared = Shared { connector, server: server.to_owned(), open, failures };
         Ok(Self { listener: Listener::bind(listen)?, shared: Arc::new(shared) })
     }
@@ -71,10 +73,12 @@ impl Forwarder {
 
 impl Shared {
     async fn handle(self: Arc<Self>, mut client: TcpStream, peer: SocketAddr) {
-        let (seat, eviction) = self.open.enter(peer.ip(), false);
+        let (permit, eviction) = self.open.acquire(peer.ip(), false);
         let forward = async {
             match self.get_through(&mut client).await {
-                Ok(Some(mut gate)) => drop(relay(&mut client, &mut gate, PATIENCE, seat).await),
+                Ok(Some(mut gate)) => {
+                    drop(relay(&mut client, &mut gate, IDLE_TIMEOUTS, permit).await)
+                }
                 Ok(None) => {}
                 Err(error) => {
                     self.failures.warn(format_args!("{peer} to {}: {error}", self.server));
@@ -93,10 +97,10 @@ impl Shared {
     /// The admitted connection to the gate, unless the client has left.
     async fn get_through(&self, client: &mut TcpStream) -> Result<Option<TcpStream>, ConnectError> {
         let mut received = Vec::with_capacity(2 << 10);
-        let hello = timeout(PATIENCE.brief, read_hello(client, &mut received)).await;
+        let hello = timeout(IDLE_TIMEOUTS.handshake, read_hello(client, &mut received)).await;
         let Some(hello_len) = hello.unwrap_or(Ok(None))? else { return Ok(None) };
         let (hello, early_data) = received.split_at(hello_len);
-        let departure = async {
+        let hang_up = async {
             // Early data hides a hang-up behind it.
             if let Ok(1..) = client.peek(&mut [0]).await {
                 std::future::pending().await
@@ -104,7 +108,7 @@ impl Shared {
         };
         let mut gate = tokio::select! {
             gate = self.exchange(hello) => gate?,
-            () = departure => return Ok(None),
+            () = hang_up => return Ok(None),
         };
         gate.write_all(early_data).await?;
         Ok(Some(gate))

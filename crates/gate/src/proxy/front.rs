@@ -1,7 +1,15 @@
 //! A gate as a TCP front for a server that knows nothing of it.
 
-use std::{convert::Infallible, future::pending, io, net::SocketAddr, sync::Arc, time::Duration};
+use std::{
+    convert::Infallible,
+    io,
+    net::{self, SocketAddr},
+    sync::Arc,
+    thread,
+    time::Duration,
+};
 
+use cll_support::MetricsServer;
 use prometheus_client::{metrics::gauge::Gauge, registry::Registry};
 use tokio::{
     io::AsyncWriteExt,
@@ -10,20 +18,23 @@ use tokio::{
 };
 
 use super::{
-    ProxyProtocol, descriptors,
-    listener::{Listener, resolve},
-    relay::{Patience, relay},
-    scrape,
+    ProxyProtocol,
+    backend::Backend,
+    descriptors,
+    listener::Listener,
+    relay::{IdleTimeouts, relay},
     throttle::Throttle,
 };
 use crate::{
     Admitted, Error, Gate, Puzzles,
     error::{check_range, check_timeout},
     gate::{
-        metrics::{self, Tally},
-        room::Rooms,
+        limiter::ConnectionLimiter,
+        metrics::{self, LabelledCounter},
     },
 };
+
+const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
 const BACKEND_FAILED: &str = "backend_failed";
 const EVICTED: &str = "evicted";
@@ -35,7 +46,8 @@ const TIMED_OUT: &str = "timed_out";
 pub struct FrontConfig {
     /// Where clients connect.
     pub listen: SocketAddr,
-    /// The TLS server, as `host:port`. A name is resolved once, at the start.
+    /// The TLS server, as `host:port`. A name must resolve at the start. It is looked up again
+    /// every five seconds, and sooner after a connection has failed.
     pub backend: String,
     /// Tells the server each client's address.
     pub proxy_protocol: Option<ProxyProtocol>,
@@ -81,7 +93,7 @@ impl FrontConfig {
 #[derive(Debug)]
 pub struct Front {
     listener: Listener,
-    scrapes: Option<Listener>,
+    metrics_server: Option<MetricsServer>,
     shared: Arc<Shared>,
 }
 
@@ -89,11 +101,11 @@ pub struct Front {
 struct Shared {
     gate: Gate,
     config: FrontConfig,
-    backend: Vec<SocketAddr>,
+    backend: Backend,
     backend_errors: Throttle,
-    open: Rooms,
+    open: ConnectionLimiter,
     open_gauge: Gauge,
-    cut: Tally,
+    cut: LabelledCounter,
     registry: Registry,
 }
 
@@ -102,38 +114,35 @@ impl Front {
     pub async fn bind(gate: Gate, config: FrontConfig) -> Result<Self, Error> {
         config.check()?;
         let handshakes = gate.config().load.high;
-        descriptors::make_room_for(
+        descriptors::reserve(
             gate.config().max_waiting + 2 * (handshakes + config.max_connections),
         )?;
-        let backend = resolve(&config.backend).await?;
         let listener = Listener::bind(config.listen)?;
-        if backend.iter().any(|&backend| listener.is_reached_by(backend)) {
-            let problem = format!(
-                "the backend {} is the gate itself; give the TLS server's address",
-                config.backend
-            );
-            return Err(Error::Setting(problem));
-        }
-        let scrapes = config.metrics.map(Listener::bind).transpose()?;
+        let backend = Backend::new(&config.backend, listener.local_address()).await?;
 
         let mut registry = metrics::registry();
         let cut = ("cut", "Admitted connections that the gate ended");
         let shared = Shared {
-            cut: Tally::register(
+            cut: LabelledCounter::register(
                 &mut registry,
                 cut,
                 "reason",
                 [BACKEND_FAILED, EVICTED, TIMED_OUT],
             ),
             open_gauge: metrics::gauge(&mut registry, "open", "Connections being relayed"),
-            open: Rooms::new(config.max_connections),
+            open: ConnectionLimiter::new(config.max_connections),
             backend_errors: Throttle::once_a_minute(),
             gate,
             config,
             backend,
             registry,
         };
-        Ok(Self { listener, scrapes, shared: Arc::new(shared) })
+        let shared = Arc::new(shared);
+        let serve_metrics = |address| {
+            shared.serve_metrics(address).map_err(|cause| Error::Listen { address, cause })
+        };
+        let metrics_server = shared.config.metrics.map(serve_metrics).transpose()?;
+        Ok(Self { listener, metrics_server, shared })
     }
 
     /// Where clients connect.
@@ -143,14 +152,14 @@ impl Front {
 
     /// Where the metrics are.
     pub fn metrics_addr(&self) -> Option<SocketAddr> {
-        self.scrapes.as_ref().map(|listener| listener.address)
+        self.metrics_server.as_ref().map(MetricsServer::local_addr)
     }
 
     /// Serves until `stop` resolves, then closes the port and lets open connections finish.
     /// Dropping the future cuts them.
     pub async fn run(self, stop: impl Future<Output = ()>) {
-        let Self { listener, scrapes, shared } = self;
-        // The rooms evict long before this. It bounds the tasks that have yet to find that out.
+        let Self { listener, metrics_server: _serving, shared } = self;
+        // The limiters evict long before this limit, which bounds the tasks of evicted connections.
         let limit = 4 * (shared.gate.config().max_waiting + shared.config.max_connections);
         let serve = async {
             let handle = |stream, peer| Arc::clone(&shared).handle(stream, peer);
@@ -158,7 +167,7 @@ impl Front {
         };
         tokio::select! {
             () = serve => {}
-            never = shared.answer_scrapes(scrapes) => match never {},
+            never = shared.backend.follow_name() => match never {},
             never = shared.report_load() => match never {},
         }
     }
@@ -178,11 +187,11 @@ impl Shared {
             }
         };
 
-        let (seat, eviction) = self.open.enter(peer.ip(), self.gate.is_listed(peer.ip()));
-        let patience = Patience { brief: handshake_timeout, idle: idle_timeout };
+        let (permit, eviction) = self.open.acquire(peer.ip(), self.gate.is_listed(peer.ip()));
+        let timeouts = IdleTimeouts { handshake: handshake_timeout, idle: idle_timeout };
         tokio::select! {
             biased;
-            ended = relay(&mut client, &mut server, patience, seat) => {
+            ended = relay(&mut client, &mut server, timeouts, permit) => {
                 if ended.is_err_and(|error| error.kind() == io::ErrorKind::TimedOut) {
                     self.cut.count(TIMED_OUT);
                 }
@@ -203,7 +212,7 @@ impl Shared {
         if let Some(version) = self.config.proxy_protocol {
             first_flight.splice(..0, version.header(peer, client.local_addr()?));
         }
-        let mut server = TcpStream::connect(&self.backend[..]).await?;
+        let mut server = self.backend.connect().await?;
         server.set_nodelay(true)?;
         server.write_all(&first_flight).await?;
         if commitment.is_some() {
@@ -212,15 +221,14 @@ impl Shared {
         Ok((client, server))
     }
 
-    async fn answer_scrapes(self: &Arc<Self>, listener: Option<Listener>) -> Infallible {
-        if let Some(listener) = listener {
-            let answer = |stream, _| {
-                let shared = Arc::clone(self);
-                scrape::answer(stream, move || shared.metrics())
-            };
-            listener.serve(scrape::MAX_SCRAPERS, pending(), answer).await;
-        }
-        pending().await
+    fn serve_metrics(self: &Arc<Self>, address: SocketAddr) -> io::Result<MetricsServer> {
+        let (server, shared) =
+            (MetricsServer::new(net::TcpListener::bind(address)?)?, Arc::downgrade(self));
+        let page = move || Some(shared.upgrade()?.metrics() + "# EOF\n");
+        thread::Builder::new()
+            .name("metrics".into())
+            .spawn(server.accept_loop(OPEN_METRICS, page))?;
+        Ok(server)
     }
 
     fn metrics(&self) -> String {

@@ -41,11 +41,9 @@ impl Listener {
         bind().map_err(|cause| Error::Listen { address, cause })
     }
 
-    /// Whether a connection to `target` would come here.
-    pub(super) fn is_reached_by(&self, target: SocketAddr) -> bool {
+    pub(super) fn local_address(&self) -> LocalAddress {
         let is_dual_stack = SockRef::from(&self.socket).only_v6().is_ok_and(|only| !only);
-        target.port() == self.address.port()
-            && leads_to(target.ip(), self.address.ip(), is_dual_stack)
+        LocalAddress { address: self.address, is_dual_stack }
     }
 
     /// Runs `handle` for at most `limit` connections at a time until `stop` resolves. Then it
@@ -79,7 +77,22 @@ impl Listener {
     }
 }
 
-/// Of the addresses that a wildcard stands for, it knows only loopback.
+/// What a listener is bound to.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct LocalAddress {
+    address: SocketAddr,
+    is_dual_stack: bool,
+}
+
+impl LocalAddress {
+    /// Whether a connection to `target` would come to the listener.
+    pub(super) fn is_reached_by(self, target: SocketAddr) -> bool {
+        target.port() == self.address.port()
+            && leads_to(target.ip(), self.address.ip(), self.is_dual_stack)
+    }
+}
+
+/// Of the addresses that a wildcard stands for, this function knows only loopback.
 fn leads_to(target: IpAddr, bound: IpAddr, is_dual_stack: bool) -> bool {
     let bound = bound.to_canonical();
     let target = match target.to_canonical() {

@@ -15,11 +15,11 @@ use tokio::{
     time::{Instant, sleep_until},
 };
 
-use crate::gate::room::Seat;
+use crate::gate::limiter::Permit;
 
 const CHUNK: usize = 64 << 10;
-/// How finely a room's order follows activity. Each renewal takes its lock.
-const RENEWAL: Duration = Duration::from_secs(1);
+/// How often at most the limiter is told of activity, since each time takes its lock.
+const ACTIVITY_RESOLUTION: Duration = Duration::from_secs(1);
 
 thread_local! {
     static SCRATCH: RefCell<Box<[u8]>> = RefCell::new(vec![0; CHUNK].into());
@@ -27,9 +27,9 @@ thread_local! {
 
 /// How long a connection may be silent.
 #[derive(Debug, Clone, Copy)]
-pub(super) struct Patience {
+pub(super) struct IdleTimeouts {
     /// Until the client follows up its ClientHello, and after the server has closed.
-    pub(super) brief: Duration,
+    pub(super) handshake: Duration,
     pub(super) idle: Duration,
 }
 
@@ -37,12 +37,12 @@ pub(super) struct Patience {
 pub(super) async fn relay(
     client: &mut TcpStream,
     server: &mut TcpStream,
-    patience: Patience,
-    mut seat: Seat,
+    timeouts: IdleTimeouts,
+    mut permit: Permit,
 ) -> io::Result<()> {
-    let (mut up, mut down) = (Pump::default(), Pump::default());
-    let (mut active, mut renewed) = (Instant::now(), Instant::now());
-    let mut timer = pin!(sleep_until(active + patience.brief));
+    let (mut up, mut down) = (Direction::default(), Direction::default());
+    let (mut active, mut marked) = (Instant::now(), Instant::now());
+    let mut timer = pin!(sleep_until(active + timeouts.handshake));
     poll_fn(|cx| {
         let before = up.moved + down.moved;
         let ended = [up.poll(cx, client, server)?, down.poll(cx, server, client)?];
@@ -52,13 +52,13 @@ pub(super) async fn relay(
         if up.moved + down.moved != before {
             active = Instant::now();
         }
-        if active - renewed >= RENEWAL {
-            seat.renew();
-            renewed = active;
+        if active - marked >= ACTIVITY_RESOLUTION {
+            permit.mark_active();
+            marked = active;
         }
 
         let is_established = up.moved > 0 && !down.ended;
-        let deadline = active + if is_established { patience.idle } else { patience.brief };
+        let deadline = active + if is_established { timeouts.idle } else { timeouts.handshake };
         // Moving the timer costs more than letting it fire early.
         if deadline < timer.deadline() {
             timer.as_mut().reset(deadline);
@@ -74,16 +74,16 @@ pub(super) async fn relay(
     .await
 }
 
-/// One direction.
+/// One direction of the copying.
 #[derive(Default)]
-struct Pump {
+struct Direction {
     /// What the receiver has not yet taken: at most one chunk.
     backlog: Vec<u8>,
     moved: u64,
     ended: bool,
 }
 
-impl Pump {
+impl Direction {
     fn poll(
         &mut self,
         cx: &mut Context<'_>,
@@ -125,7 +125,7 @@ impl Pump {
         Poll::Ready(Ok(()))
     }
 
-    /// A receiver that has closed ends this direction only: its last words may be on their way.
+    /// A receiver that has closed ends this direction only: its own last bytes may be on their way.
     fn count(&mut self, written: io::Result<usize>) -> usize {
         let written = written.unwrap_or(0);
         self.ended = written == 0;

@@ -31,7 +31,7 @@ fn holding(key: &Arc<SigningKey>) -> Connector {
 #[tokio::test]
 async fn the_first_check_that_fails_decides() {
     let gate = gate_for_alice(Puzzles::Always, false);
-    let (_, puzzle, binding) = Visit::challenged(&gate, true, &hello(1)).await;
+    let (_, puzzle, binding) = TestClient::challenged(&gate, true, &hello(1)).await;
     let solution = solve(&puzzle, &binding);
     let solution_len = solution.to_bytes().len();
     let signed = SignedSolution::new(&puzzle, solution, &binding, &ALICE).unwrap().to_bytes();
@@ -45,16 +45,17 @@ async fn the_first_check_that_fails_decides() {
         faults[first..].iter().for_each(|&position| damaged[position] ^= 1);
         assert_eq!(refusal(&gate, &[&answer(true, &damaged), &hello(1)]).await, Some(expected));
     }
-    let admitted = Visit::new(&gate, &[&answer(true, &signed), &hello(1)]).await.verdict().await;
+    let admitted =
+        TestClient::new(&gate, &[&answer(true, &signed), &hello(1)]).await.verdict().await;
     assert_eq!(admitted.unwrap().client_key(), Some(ALICE.verifying_key().id()));
 }
 
 #[tokio::test]
 async fn the_free_puzzle_for_a_signature_is_worthless_without_one() {
     let gate = gate_for_alice(Puzzles::Auto, false);
-    let (visit, puzzle, binding) = Visit::challenged(&gate, true, &hello(1)).await;
+    let (client, puzzle, binding) = TestClient::challenged(&gate, true, &hello(1)).await;
     assert_eq!(puzzle.difficulty().work().hashes(), 1);
-    let verdict = visit.send(&answer(false, &solve(&puzzle, &binding).to_bytes())).await;
+    let verdict = client.send(&answer(false, &solve(&puzzle, &binding).to_bytes())).await;
     assert_eq!(verdict.err(), Some(Refusal::BadCookie));
 }
 
@@ -75,7 +76,7 @@ async fn a_laxer_replicas_puzzle_does_not_stand_in_for_a_key() {
     let [lax, strict] = [gate(|_| {}), gate_for_alice(Puzzles::Always, true)];
     let secrets = [cll_puzzles::admission::Secret::generate().unwrap()];
     [&lax, &strict].into_iter().for_each(|gate| gate.set_secrets(&secrets).unwrap());
-    let (_, puzzle, binding) = Visit::challenged(&lax, false, &hello(1)).await;
+    let (_, puzzle, binding) = TestClient::challenged(&lax, false, &hello(1)).await;
     let answer = answer(false, &solve(&puzzle, &binding).to_bytes());
     assert_eq!(refusal(&strict, &[&answer, &hello(1)]).await, Some(Refusal::KeyRequired));
 }

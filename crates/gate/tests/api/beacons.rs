@@ -14,7 +14,7 @@ use super::{
 
 const HOUR: Duration = Duration::from_secs(3600);
 
-async fn follow(server: &BeaconServer) -> (Client, Beacon) {
+pub(super) async fn follow(server: &BeaconServer) -> (Client, Beacon) {
     let trust = TrustBundle::load(&server.trust).unwrap();
     let client =
         Client::start(ClientConfig::new(trust, Source::Unicast(server.address))).await.unwrap();
@@ -22,7 +22,7 @@ async fn follow(server: &BeaconServer) -> (Client, Beacon) {
     (client, beacon)
 }
 
-fn beacon_answer(beacon: &[u8], hashes: u64, hello: &[u8]) -> Vec<u8> {
+pub(super) fn beacon_answer(beacon: &[u8], hashes: u64, hello: &[u8]) -> Vec<u8> {
     let binding = Binding::new(&[b"cll-gate 1 beacon", b"", beacon, hello]);
     let difficulty = Difficulty::for_work(Scheme::SquareRoot, Work::from_hashes(hashes)).unwrap();
     let solution = solve(&Puzzle::new(difficulty).unwrap(), &binding).to_bytes();
@@ -30,8 +30,8 @@ fn beacon_answer(beacon: &[u8], hashes: u64, hello: &[u8]) -> Vec<u8> {
 }
 
 async fn first_reply(gate: &Gate, opening: &[u8]) -> u8 {
-    let mut visit = Visit::new(gate, &[opening, &hello(1)]).await;
-    wire::read(&mut visit.stream).await.unwrap().0
+    let mut client = TestClient::new(gate, &[opening, &hello(1)]).await;
+    wire::read(&mut client.stream).await.unwrap().0
 }
 
 #[tokio::test]

@@ -22,8 +22,8 @@ async fn against_work(bits: u32, budget: Duration) -> ConnectError {
         config.scheme = if bits < 30 { cll_puzzles::Scheme::SquareRoot } else { config.scheme };
         (config.load.min_work, config.load.max_work) = (work, work);
     });
-    let visit = Visit::new(&gate, &[]).await;
-    failure(connector(|config| config.budget = budget), visit.stream, &hello(1)).await
+    let client = TestClient::new(&gate, &[]).await;
+    failure(connector(|config| config.budget = budget), client.stream, &hello(1)).await
 }
 
 #[tokio::test]
@@ -54,8 +54,8 @@ async fn each_failure_has_its_own_error() {
 
 #[tokio::test]
 async fn early_data_follows_the_solution_and_a_reader_in_another_task_is_woken() {
-    let visit = Visit::new(&gate(|_| {}), &[]).await;
-    let (mut reader, mut writer) = split(connector(|_| {}).wrap(visit.stream));
+    let client = TestClient::new(&gate(|_| {}), &[]).await;
+    let (mut reader, mut writer) = split(connector(|_| {}).wrap(client.stream));
     let reply = tokio::spawn(async move { reader.read_u8().await.unwrap() });
     tokio::task::yield_now().await;
     let sent = [&hello(1)[..], b"early"].concat();
@@ -63,7 +63,7 @@ async fn early_data_follows_the_solution_and_a_reader_in_another_task_is_woken()
         writer.write_all(part).await.unwrap();
     }
 
-    let (mut admitted, mut seen) = (visit.verdict.await.unwrap().unwrap(), vec![0; sent.len()]);
+    let (mut admitted, mut seen) = (client.verdict.await.unwrap().unwrap(), vec![0; sent.len()]);
     admitted.read_exact(&mut seen).await.unwrap();
     admitted.write_u8(42).await.unwrap();
     assert_eq!((seen, reply.await.unwrap()), (sent, 42));

@@ -14,7 +14,7 @@ async fn busy_gate(change: impl FnOnce(&mut GateConfig)) -> (Gate, Admitted<Dupl
         (config.puzzles, config.load.low, config.load.high) = (Puzzles::Auto, 0, 1);
         change(config);
     });
-    let first = Visit::new(&gate, &[&hello(0)]).await.verdict().await.unwrap();
+    let first = TestClient::new(&gate, &[&hello(0)]).await.verdict().await.unwrap();
     (gate, first)
 }
 
@@ -38,19 +38,19 @@ async fn each_stage_ends_at_its_time_out() {
 
 #[tokio::test(start_paused = true)]
 async fn a_trickle_does_not_extend_the_time_for_a_hello() {
-    let mut visit = Visit::new(&gate(|config| config.puzzles = Puzzles::Never), &[]).await;
+    let mut client = TestClient::new(&gate(|config| config.puzzles = Puzzles::Never), &[]).await;
     for byte in hello(1) {
-        let _ = visit.stream.write_u8(byte).await;
+        let _ = client.stream.write_u8(byte).await;
         sleep(Duration::from_secs(1)).await;
     }
-    assert_eq!(visit.verdict().await.err(), Some(Refusal::TimedOut));
+    assert_eq!(client.verdict().await.err(), Some(Refusal::TimedOut));
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_handshake_counts_until_the_server_writes_and_one_that_hung_up_is_skipped() {
     let (gate, mut first) = busy_gate(|_| {}).await;
-    let Visit { verdict: left, .. } = Visit::new(&gate, &[&hello(1)]).await;
-    let next = Visit::new(&gate, &[&hello(2)]).await;
+    let TestClient { verdict: left, .. } = TestClient::new(&gate, &[&hello(1)]).await;
+    let next = TestClient::new(&gate, &[&hello(2)]).await;
     sleep(MOMENT).await;
     assert_eq!(left.await.unwrap().err(), Some(Refusal::Closed));
     assert!(gate.demand().is_some() && !next.verdict.is_finished());
@@ -63,13 +63,13 @@ async fn a_stock_client_goes_before_a_flood_from_another_address_that_fills_the_
     let (gate, first) = busy_gate(|config| config.max_waiting = 128).await;
     let mut flood = Vec::new();
     for _ in 0..100 {
-        flood.push(Visit::new(&gate, &[&hello(1)]).await);
+        flood.push(TestClient::new(&gate, &[&hello(1)]).await);
     }
     sleep(MOMENT).await;
     assert_eq!(metric(&gate, "queued"), 32);
-    let honest = Visit::from([192, 0, 2, 2], &gate, &[&hello(2)]).await;
+    let honest = TestClient::from([192, 0, 2, 2], &gate, &[&hello(2)]).await;
     sleep(MOMENT).await;
-    // The flood's first had no crowd around it either.
+    // The flood's first had no other connection from its source either.
     drop(first);
     drop(flood.remove(0).verdict().await);
     assert!(honest.verdict().await.is_ok());
@@ -78,9 +78,9 @@ async fn a_stock_client_goes_before_a_flood_from_another_address_that_fills_the_
 #[tokio::test(start_paused = true)]
 async fn stalled_connections_push_out_only_each_other() {
     let gate = gate(|config| (config.puzzles, config.max_waiting) = (Puzzles::Auto, 128));
-    let (slow, mut stalled) = (Visit::from([192, 0, 2, 2], &gate, &[]).await, Vec::new());
+    let (slow, mut stalled) = (TestClient::from([192, 0, 2, 2], &gate, &[]).await, Vec::new());
     for _ in 0..1000 {
-        stalled.push(Visit::new(&gate, &[&[22]]).await);
+        stalled.push(TestClient::new(&gate, &[&[22]]).await);
     }
     sleep(MOMENT).await;
     assert_eq!(metric(&gate, "waiting"), 128);
@@ -96,7 +96,7 @@ async fn the_largest_hello_passes_but_counts_for_the_memory_that_it_takes() {
     assert_eq!(refusal(&gate, &[&largest]).await, None);
     let mut stalled = Vec::new();
     for _ in 0..5 {
-        stalled.push(Visit::new(&gate, &[&largest[..700_000]]).await);
+        stalled.push(TestClient::new(&gate, &[&largest[..700_000]]).await);
     }
     sleep(MOMENT).await;
     assert_eq!(metric(&gate, r#"refused_total{reason="evicted"}"#), 3);
@@ -112,8 +112,8 @@ async fn a_listed_network_passes_whatever_the_load_and_whatever_it_sends() {
     let offer = [wire::message(kind::OFFER, &[&[0]]), hello(1)].concat();
     for peer in ["198.51.100.7", "::ffff:198.51.100.7"] {
         for sent in [&hello(1)[..], &offer, b"GET /health", b"CONNECT "] {
-            let visit = Visit::from(peer.parse::<IpAddr>().unwrap(), &gate, &[sent]).await;
-            assert!(visit.verdict().await.is_ok());
+            let client = TestClient::from(peer.parse::<IpAddr>().unwrap(), &gate, &[sent]).await;
+            assert!(client.verdict().await.is_ok());
         }
     }
 }

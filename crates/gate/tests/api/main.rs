@@ -5,6 +5,8 @@ mod beacons;
 mod client;
 mod keys;
 mod limits;
+mod load;
+mod replicas;
 mod solutions;
 
 use std::net::IpAddr;
@@ -45,12 +47,12 @@ fn metric(gate: &Gate, name: &str) -> u64 {
 }
 
 /// A connection whose client is played by the test.
-struct Visit {
+struct TestClient {
     stream: DuplexStream,
     verdict: JoinHandle<Verdict>,
 }
 
-impl Visit {
+impl TestClient {
     async fn new(gate: &Gate, bytes: &[&[u8]]) -> Self {
         Self::from(PEER, gate, bytes).await
     }
@@ -64,11 +66,11 @@ impl Visit {
     /// Offers to solve, and returns the puzzle with what it is bound to.
     async fn challenged(gate: &Gate, has_key: bool, hello: &[u8]) -> (Self, Puzzle, Binding) {
         let offer = wire::message(kind::OFFER, &[&[has_key.into()]]);
-        let mut visit = Self::new(gate, &[&offer, hello]).await;
-        let (kind, body) = wire::read(&mut visit.stream).await.unwrap();
+        let mut client = Self::new(gate, &[&offer, hello]).await;
+        let (kind, body) = wire::read(&mut client.stream).await.unwrap();
         assert_eq!(kind, kind::CHALLENGE);
         let binding = Binding::new(&[b"cll-gate 1 issued", b"", &body[..1], hello]);
-        (visit, Puzzle::from_bytes(&body[1..]).unwrap(), binding)
+        (client, Puzzle::from_bytes(&body[1..]).unwrap(), binding)
     }
 
     async fn send(mut self, bytes: &[u8]) -> Verdict {
@@ -82,7 +84,7 @@ impl Visit {
 }
 
 async fn refusal(gate: &Gate, bytes: &[&[u8]]) -> Option<Refusal> {
-    Visit::new(gate, bytes).await.verdict().await.err()
+    TestClient::new(gate, bytes).await.verdict().await.err()
 }
 
 fn solve(puzzle: &Puzzle, binding: &Binding) -> Solution {

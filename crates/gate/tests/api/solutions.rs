@@ -6,8 +6,8 @@ use tokio::{io::AsyncReadExt, task::JoinSet};
 use super::*;
 
 /// An answer that has not been used, for `hello(1)`.
-async fn unused_answer(gate: &Gate) -> Vec<u8> {
-    let (_, puzzle, binding) = Visit::challenged(gate, false, &hello(1)).await;
+pub(super) async fn unused_answer(gate: &Gate) -> Vec<u8> {
+    let (_, puzzle, binding) = TestClient::challenged(gate, false, &hello(1)).await;
     answer(false, &solve(&puzzle, &binding).to_bytes())
 }
 
@@ -16,7 +16,7 @@ async fn every_scheme_admits_and_the_server_gets_the_hello_alone() {
     for scheme in [Scheme::Gpuz, Scheme::PartialPreimage, Scheme::SquareRoot] {
         let gate = gate(|config| config.scheme = scheme);
         assert_eq!(
-            Visit::challenged(&gate, false, &hello(1)).await.1.difficulty().scheme(),
+            TestClient::challenged(&gate, false, &hello(1)).await.1.difficulty().scheme(),
             scheme
         );
         let mut seen = Vec::new();
@@ -56,9 +56,9 @@ async fn no_changed_byte_of_an_answer_passes() {
     for position in 0..answer.len() {
         let mut changed = answer.clone();
         changed[position] ^= 1;
-        let mut visit = Visit::new(&gate, &[&changed, &hello(1)]).await;
-        visit.stream.shutdown().await.unwrap();
-        assert!(visit.verdict().await.is_err(), "byte {position}");
+        let mut client = TestClient::new(&gate, &[&changed, &hello(1)]).await;
+        client.stream.shutdown().await.unwrap();
+        assert!(client.verdict().await.is_err(), "byte {position}");
     }
     assert_eq!(refusal(&gate, &[&answer, &hello(1)]).await, None);
 }
@@ -79,18 +79,18 @@ async fn each_replica_with_the_secret_accepts_a_solution_once() {
 
 #[tokio::test]
 async fn a_client_that_did_not_offer_gets_an_alert_and_never_a_puzzle() {
-    let mut visit = Visit::new(&gate(|_| {}), &[&hello(1)]).await;
+    let mut client = TestClient::new(&gate(|_| {}), &[&hello(1)]).await;
     let mut reply = Vec::new();
-    visit.stream.read_to_end(&mut reply).await.unwrap();
+    client.stream.read_to_end(&mut reply).await.unwrap();
     assert_eq!(reply, [21, 3, 3, 0, 2, 2, 49]);
-    assert_eq!(visit.verdict().await.err(), Some(Refusal::PuzzleRequired));
+    assert_eq!(client.verdict().await.err(), Some(Refusal::PuzzleRequired));
 }
 
 #[tokio::test]
 async fn another_version_and_a_gates_own_messages_are_refused() {
     let gate = gate(|config| config.puzzles = Puzzles::Never);
-    let mut visit = Visit::new(&gate, &[b"CLLG\x02\x01\0\x01\0", &hello(1)]).await;
-    assert_eq!(wire::read(&mut visit.stream).await.unwrap(), (kind::REFUSED, vec![3]));
+    let mut client = TestClient::new(&gate, &[b"CLLG\x02\x01\0\x01\0", &hello(1)]).await;
+    assert_eq!(wire::read(&mut client.stream).await.unwrap(), (kind::REFUSED, vec![3]));
     for opening in [&wire::message(kind::ADMITTED, &[])[..], b"CLLG\x01\x03\xff\xff", b"CONNECT "] {
         assert_eq!(refusal(&gate, &[opening, &hello(1)]).await, Some(Refusal::Malformed));
     }

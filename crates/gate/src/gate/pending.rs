@@ -7,33 +7,33 @@ use tokio::{
     time::timeout,
 };
 
-use super::room::Seat;
+use super::limiter::Permit;
 use crate::{
     Refusal,
     hello::Scanner,
     wire::{HEADER_LEN, Header, Message},
 };
 
-/// Room for a usual ClientHello, with a post-quantum key share.
+/// Fits a usual ClientHello, with a post-quantum key share.
 const FIRST_CAPACITY: usize = 2 << 10;
-/// A visitor counts as one connection for each of these that it buffers.
-const BYTES_PER_SEAT: usize = 16 << 10;
+/// A connection counts once toward the limit for each time that it buffers this many bytes.
+const BYTES_PER_PERMIT: usize = 16 << 10;
 /// Our messages fit any send buffer, so only a stream without one can take this long.
 const SEND_TIMEOUT: Duration = Duration::from_secs(1);
 
-pub(super) struct Visitor<S> {
+pub(super) struct PendingConnection<S> {
     pub(super) stream: S,
-    /// What the server is to get. A gate's messages are cut out as they are read.
+    /// The bytes that the server is to get. A gate's messages are cut out as they are read.
     pub(super) received: Vec<u8>,
-    /// Whether it began with a gate's message. No other client is ever sent one.
-    pub(super) understands: bool,
+    /// Whether the client began with a gate's message. No other client is ever sent one.
+    pub(super) speaks_protocol: bool,
     hello_len: usize,
-    pub(super) seat: Seat,
+    pub(super) permit: Permit,
 }
 
-impl<S: AsyncRead + AsyncWrite + Unpin> Visitor<S> {
-    pub(super) fn new(stream: S, seat: Seat) -> Self {
-        Self { stream, received: Vec::new(), understands: false, hello_len: 0, seat }
+impl<S: AsyncRead + AsyncWrite + Unpin> PendingConnection<S> {
+    pub(super) fn new(stream: S, permit: Permit) -> Self {
+        Self { stream, received: Vec::new(), speaks_protocol: false, hello_len: 0, permit }
     }
 
     /// The ClientHello's records, once they have been read.
@@ -73,7 +73,7 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Visitor<S> {
     }
 
     /// Resolves if the client hangs up. Early data is kept while it fits, and then left unread.
-    pub(super) async fn departure(&mut self) -> Refusal {
+    pub(super) async fn hang_up(&mut self) -> Refusal {
         while self.received.len() < self.received.capacity() {
             if let Err(refusal) = self.receive().await {
                 return refusal;
@@ -90,24 +90,24 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Visitor<S> {
         within(SEND_TIMEOUT, async { send.await.map_err(|_| Refusal::Closed) }).await
     }
 
-    /// Tells the client in the form that it understands, if it still listens.
-    pub(super) async fn turn_away(mut self, refusal: Refusal) {
-        let farewell = match refusal {
+    /// Sends the reason as a gate's message or as a TLS alert, if the client still listens.
+    pub(super) async fn refuse(mut self, refusal: Refusal) {
+        let reply = match refusal {
             Refusal::Closed => return,
-            _ if self.understands => Message::Refused { code: refusal as u8 }.to_bytes(),
+            _ if self.speaks_protocol => Message::Refused { code: refusal as u8 }.to_bytes(),
             _ => refusal.alert().to_vec(),
         };
-        // An evicted visitor no longer counts toward the bound on memory.
+        // An evicted connection no longer counts toward the bound on memory.
         self.received = Vec::new();
-        let _ = self.send(&farewell).await;
+        let _ = self.send(&reply).await;
     }
 
     async fn receive(&mut self) -> Result<(), Refusal> {
         let len = self.received.len();
         if len == self.received.capacity() {
             self.received.reserve_exact(len.max(FIRST_CAPACITY));
-            if self.received.capacity() > BYTES_PER_SEAT {
-                self.seat.weigh(self.received.capacity().div_ceil(BYTES_PER_SEAT));
+            if self.received.capacity() > BYTES_PER_PERMIT {
+                self.permit.set_weight(self.received.capacity().div_ceil(BYTES_PER_PERMIT));
             }
         }
         match self.stream.read_buf(&mut self.received).await {

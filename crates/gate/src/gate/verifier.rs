@@ -3,7 +3,7 @@
 use std::{
     collections::HashMap,
     sync::{Arc, PoisonError, RwLock, RwLockReadGuard},
-    time::{Instant, SystemTime},
+    time::{Duration, Instant, SystemTime},
 };
 
 use cll_puzzles::{
@@ -11,6 +11,7 @@ use cll_puzzles::{
     admission::{Issuer, IssuerConfig, Secret},
     fvds::VerifyingKey,
 };
+use cll_replay::{PuzzleId, Rejection};
 
 use super::{GateConfig, beacons::RecentBeacons, config::PUZZLE_LIFETIME};
 use crate::{
@@ -18,25 +19,35 @@ use crate::{
     wire::{self, Demand, Message, Proof},
 };
 
+/// How long a replay store keeps an issued puzzle. A gate accepts one that expires up to two
+/// lifetimes ahead, and the third is for the difference between the replicas' clocks.
+const ISSUED_RETENTION: Duration = PUZZLE_LIFETIME.saturating_mul(3);
+/// A replay store keeps a beacon's puzzle for three periods and this long. One replica's clock may
+/// be two minutes ahead of the beacon server's, and another's as far behind.
+const BEACON_RETENTION_MARGIN: Duration = Duration::from_secs(300);
+
 type Clients = HashMap<KeyId, VerifyingKey>;
 
-/// What a proof has shown.
+/// A proof that has verified, and that this gate has not seen before.
 #[derive(Debug, Clone, Copy)]
-pub(super) struct Credit {
+pub(super) struct Verified {
     pub(super) work: Work,
     pub(super) client: Option<KeyId>,
+    puzzle: PuzzleId,
+    /// How long any replica may go on accepting the proof.
+    retention: Duration,
 }
 
 #[derive(Debug)]
-pub(super) struct Examiner {
+pub(super) struct ProofVerifier {
     config: Arc<GateConfig>,
     issuer: Issuer,
     clients: RwLock<Clients>,
     recent_beacons: RecentBeacons,
 }
 
-impl Examiner {
-    /// It knows no client yet, and has a secret of its own.
+impl ProofVerifier {
+    /// A verifier that knows no client yet, and has a secret of its own.
     pub(super) fn new(config: Arc<GateConfig>) -> Result<Self, Error> {
         let mut issuing = IssuerConfig::default();
         issuing.lifetime = PUZZLE_LIFETIME;
@@ -81,7 +92,7 @@ impl Examiner {
         now: SystemTime,
         proof: &Proof,
         hello: &[u8],
-    ) -> Result<Credit, Refusal> {
+    ) -> Result<Verified, Refusal> {
         let binding = wire::issued_binding(&self.config.name, proof.is_signed(), hello);
         let clients = self.clients();
         let (work, client) = match proof {
@@ -94,7 +105,18 @@ impl Examiner {
                 (work, Some(signed.key_id()))
             }
         };
-        Ok(Credit { work: work.map_err(|error| Refusal::for_solution(&error))?, client })
+        let work = work.map_err(|error| Refusal::for_solution(&error))?;
+        let puzzle = proof.solution().puzzle_id(&binding);
+        Ok(Verified { work, client, puzzle, retention: ISSUED_RETENTION })
+    }
+
+    /// Refuses a proof that another replica has accepted.
+    pub(super) async fn check_replay_store(&self, verified: &Verified) -> Result<(), Refusal> {
+        let Some(store) = &self.config.replay_store else { return Ok(()) };
+        store.redeem(verified.puzzle, verified.retention).await.map_err(|why| match why {
+            Rejection::Replayed => Refusal::Replayed,
+            _ => Refusal::Busy,
+        })
     }
 
     /// What a beacon's puzzle must be to prove `work`.
@@ -105,38 +127,42 @@ impl Examiner {
         }
     }
 
-    /// Gives no credit, and no refusal, where an honest client may have guessed the beacon or the
-    /// demand wrongly. It can still be challenged.
+    /// Returns `None` where an honest client may have guessed the beacon or the demand wrongly.
+    /// Such a client is challenged, not refused.
     pub(super) fn redeem_for_beacon(
         &self,
         beacon: &[u8],
         proof: &Proof,
         hello: &[u8],
         asked: Option<Work>,
-    ) -> Result<Option<Credit>, Refusal> {
+    ) -> Result<Option<Verified>, Refusal> {
         let signed = match proof {
             Proof::Signed(signed) if self.checks_keys() => Some(signed),
             _ if self.config.authenticated_only => return Err(Refusal::KeyRequired),
             _ => None,
         };
-        // Strangers pay for a place in the memory even while no work is asked for.
+        // Clients without a key pay for an entry in the replay cache even while no work is asked for.
         let asked = asked.or(signed.is_none().then_some(self.config.load.min_work));
         let demand = asked.map_or(Demand::NOTHING, |work| self.beacon_demand(work));
         let beacon = self.config.beacons.as_ref().and_then(|source| source.accept(beacon).ok());
-        let verifier = beacon.and_then(|beacon| self.recent_beacons.verifier(beacon));
-        let (Some(beacon), Some(verifier), Ok(demand)) = (beacon, verifier, demand.difficulty())
-        else {
+        let cache = beacon.and_then(|beacon| self.recent_beacons.verifier(beacon));
+        let (Some(beacon), Some(cache), Ok(demand)) = (beacon, cache, demand.difficulty()) else {
             return Ok(None);
         };
 
         let binding = wire::beacon_binding(&self.config.name, &beacon.to_bytes(), hello);
         let (now, clients) = (Instant::now(), self.clients());
         let work = match signed {
-            Some(it) => verifier.redeem_signed(now, it, &binding, demand, |id| clients.get(&id)),
-            None => verifier.redeem(now, proof.solution(), &binding, demand),
+            Some(it) => cache.redeem_signed(now, it, &binding, demand, |id| clients.get(&id)),
+            None => cache.redeem(now, proof.solution(), &binding, demand),
         };
         match work {
-            Ok(work) => Ok(Some(Credit { work, client: signed.map(|signed| signed.key_id()) })),
+            Ok(work) => Ok(Some(Verified {
+                work,
+                client: signed.map(|signed| signed.key_id()),
+                puzzle: proof.solution().puzzle_id(&binding),
+                retention: 3 * beacon.schedule().period() + BEACON_RETENTION_MARGIN,
+            })),
             Err(
                 PuzzleError::TooEasy { .. }
                 | PuzzleError::WrongScheme { .. }
