@@ -1,6 +1,6 @@
 //! The command line.
 
-use std::{ffi::OsString, path::PathBuf, time::Duration};
+use std::{ffi::OsString, net::IpAddr, path::PathBuf, time::Duration};
 
 use clap::{Args, Parser, Subcommand};
 use cll_host::Paths;
@@ -102,16 +102,21 @@ Example:
     },
     /// Check the files, clock and interface, and name each fix
     #[command(after_help = "\
-It changes nothing, needs no running daemon, and exits with 1 if it finds a problem.
+It changes nothing, needs no running daemon, and exits with 1 if it finds a problem. --peer needs \
+the daemon, and sends probes, the last of them in plaintext.
 
-Example:
-  clld doctor --dir alice --interface eth0")]
+Examples:
+  clld doctor --dir alice --interface eth0
+  clld doctor --peer 192.0.2.2")]
     Doctor {
         #[command(flatten)]
         folder: Folder,
         /// The interface on the LAN [default: the one that was taken, or that in clld.toml]
         #[arg(long, value_name = "NAME")]
         interface: Option<String>,
+        /// Also find out whether this neighbour can be reached, and why not
+        #[arg(long, value_name = "ADDRESS")]
+        peer: Option<IpAddr>,
         /// Print JSON
         #[arg(long)]
         json: bool,

@@ -1,11 +1,21 @@
 //! `clld doctor`.
 
+use std::net::IpAddr;
+
 use cll_host::{Finding, Paths, Verdict};
 
 use crate::{Result, print};
 
-pub(crate) fn run(paths: &Paths, interface: Option<&str>, json: bool) -> Result {
-    let findings = cll_host::doctor(paths, interface);
+pub(crate) fn run(
+    paths: &Paths,
+    interface: Option<&str>,
+    peer: Option<IpAddr>,
+    json: bool,
+) -> Result {
+    let findings = match peer {
+        Some(peer) => cll_host::doctor_with_peer(paths, interface, peer),
+        None => cll_host::doctor(paths, interface),
+    };
     let problems = findings.iter().filter(|finding| finding.verdict == Verdict::Problem).count();
     if json {
         let report = serde_json::json!({ "problems": problems, "findings": findings });

@@ -31,8 +31,8 @@ fn main() -> ExitCode {
         Command::Reload { folder } => reload(&folder.paths()),
         Command::Pause { folder } => pause(&folder.paths()),
         Command::Resume { folder } => resume(&folder.paths()),
-        Command::Doctor { folder, interface, json } => {
-            doctor::run(&folder.paths(), interface.as_deref(), json)
+        Command::Doctor { folder, interface, peer, json } => {
+            doctor::run(&folder.paths(), interface.as_deref(), peer, json)
         }
         Command::Status { folder, json } => status::show(&folder.paths(), json),
         Command::Down { folder, interface } => down(&folder.paths(), interface.as_deref()),

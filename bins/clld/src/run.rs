@@ -15,7 +15,7 @@ use tracing::{info, warn};
 
 use crate::{Result, cli::Folder, log_to_stderr, print, report_down};
 
-/// What the watcher prints once nothing but SIGKILL keeps it from its job.
+/// What the watcher prints once only SIGKILL can keep it from rolling back.
 const ARMED: &str = "armed";
 
 pub(crate) fn run(folder: &Folder, interface: Option<&str>, confirm: Option<Duration>) -> Result {
@@ -58,7 +58,7 @@ fn start_watcher(folder: &Folder, interface: &str, within: Duration) -> Result<C
     let failed = |cause: &dyn ToString| {
         format!("cannot arm the rollback, so nothing was changed: {}", cause.to_string())
     };
-    // It holds nothing of our terminal's, or an SSH session would wait for it.
+    // The watcher gets none of our terminal's descriptors, or an SSH session would wait for it.
     let log = File::options().create(true).append(true).open(folder.paths().rollback_log());
     let mut watcher = Command::new(env::current_exe().map_err(|error| failed(&error))?)
         .arg("watch")
@@ -85,7 +85,7 @@ pub(crate) fn watch(folder: &Folder, interface: &str, within: Duration) -> Resul
     cll_linux::process::detach()?;
     let armed = Rollback::arm(&folder.paths(), interface, within);
     let rollback = armed.inspect_err(|error| _ = print(&error.to_string()))?;
-    // Asked to end, as when its service stops, it keeps its promise at once.
+    // If the watcher is told to stop, as when its service stops, it rolls back at once.
     let stop = thread::spawn(move || while let Ok(Order::Reload) = signals.wait() {});
     print(ARMED)?;
     match rollback.watch(|| stop.is_finished())? {

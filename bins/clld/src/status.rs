@@ -82,7 +82,7 @@ pub(crate) fn show(paths: &Paths, json: bool) -> Result {
             list(&status.foreign_sources)
         ));
     }
-    // Last, so that all from here on can be pasted.
+    // These come last, so that the rest of the output can be pasted into clld.toml.
     if !status.plaintext_neighbours.is_empty() {
         sections.push(
             "# Plaintext neighbours. Check each, and append those to keep to clld.toml.".into(),
@@ -182,7 +182,7 @@ fn ends(time: &str) -> String {
     }
 }
 
-/// In its two largest units.
+/// A duration in its two largest units.
 fn span(seconds: u64) -> String {
     let (minutes, hours, days) = (seconds / 60, seconds / 3600, seconds / 86_400);
     match seconds {

@@ -2,7 +2,7 @@ use std::{fmt, net::IpAddr, str::FromStr};
 
 use ipnet::IpNet;
 
-use crate::Error;
+use crate::error::Error;
 
 /// A host's address with the length of its LAN's prefix, such as `192.0.2.1/24`.
 ///

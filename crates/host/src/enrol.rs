@@ -12,7 +12,7 @@ use std::{
 pub use cll_ca::Revocation;
 use cll_pki::{Certificate, KeyType, Mac, Pool, PublicKey, TrustBundle, VerifyError};
 
-use crate::{Address, Error};
+use crate::{address::Address, error::Error};
 
 impl From<cll_ca::Error> for Error {
     fn from(error: cll_ca::Error) -> Self {

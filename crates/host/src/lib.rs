@@ -1,8 +1,12 @@
 //! The `clld` daemon as a library.
 //!
 //! [`enrol`] writes a host's folder. A [`Daemon`] protects an interface with it, [`status`] asks
-//! that daemon how it is doing, [`reload`] has it read the folder again, and [`down`] opens the
-//! interface. [`doctor`] looks for mistakes, and a [`Rollback`] guards against a lock-out.
+//! that daemon how it is doing, [`reload`] has it read the folder again, [`pause`] lets it use a
+//! network without CLL, and [`down`] opens the interface. [`doctor`] looks for mistakes, and a
+//! [`Rollback`] guards against a lock-out.
+
+// Each module imports only from those before it: `error`, `threads`, `findings`, `folder`,
+// `control`, `metrics`, `network`, `datapath`, `daemon`, `admin` and `demo`.
 
 #![forbid(unsafe_code)]
 
@@ -17,13 +21,14 @@ mod error;
 mod findings;
 mod folder;
 mod metrics;
+mod neighbour;
 mod network;
 #[cfg(test)]
 mod samples;
 mod threads;
 
 pub use address::Address;
-pub use admin::doctor::doctor;
+pub use admin::doctor::{doctor, doctor_with_peer};
 pub use admin::down::{Down, down};
 pub use admin::rollback::{Rollback, confirm};
 pub use control::client::{pause, reload, resume, status};

@@ -25,12 +25,12 @@ pub enum Capability {
     NetRaw,
     /// Reading other users' files.
     ReadAnyFile,
-    /// Writing them too.
+    /// Writing other users' files.
     WriteAnyFile,
 }
 
 impl Capability {
-    fn kernels(self) -> caps::Capability {
+    fn to_kernel(self) -> caps::Capability {
         match self {
             Self::NetAdmin => caps::Capability::CAP_NET_ADMIN,
             Self::NetRaw => caps::Capability::CAP_NET_RAW,
@@ -42,15 +42,15 @@ impl Capability {
 
 /// Takes all other capabilities from the calling thread.
 pub fn keep_only(wanted: &[Capability]) -> Result<(), Error> {
-    let shed = || {
+    let drop_others = || {
         let permitted = caps::read(None, CapSet::Permitted)?;
-        let kept = wanted.iter().map(|capability| capability.kernels());
+        let kept = wanted.iter().map(|capability| capability.to_kernel());
         let kept: CapsHashSet = kept.filter(|capability| permitted.contains(capability)).collect();
         caps::clear(None, CapSet::Inheritable)?; // and with it the ambient set
         caps::set(None, CapSet::Effective, &kept)?;
         caps::set(None, CapSet::Permitted, &kept)
     };
-    shed().map_err(io::Error::other).doing("drop capabilities")
+    drop_others().map_err(io::Error::other).doing("drop capabilities")
 }
 
 /// Rules out new privileges through `exec`, core files, and debuggers without privileges.

@@ -1,6 +1,6 @@
 use std::io;
 
-/// A call into the kernel that failed, and what it was meant to do.
+/// A call into the kernel that has failed, and what it was meant to do.
 #[derive(Debug, thiserror::Error)]
 #[error("cannot {action}: {cause}{}", self.advice())]
 pub struct Error {

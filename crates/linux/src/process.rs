@@ -18,7 +18,7 @@ pub fn user() -> u32 {
     geteuid().as_raw()
 }
 
-/// Leaves the terminal, session and process group, so that their end is not ours.
+/// Leaves the terminal, session and process group, so that this process outlives them.
 pub fn detach() -> Result<(), Error> {
     setsid().map(drop).doing("start a session")
 }
@@ -26,7 +26,7 @@ pub fn detach() -> Result<(), Error> {
 /// Kills the process that listens at the other end of `stream`.
 pub fn kill_listener(stream: &UnixStream) -> Result<(), Error> {
     let killed = getsockopt(stream, PeerCredentials).and_then(|peer| match peer.pid() {
-        // It is in another namespace, and this number would mean our own group.
+        // The listener is in another PID namespace, and this number would mean our own group.
         ..=0 => Err(Errno::ESRCH),
         pid => kill(Pid::from_raw(pid), Signal::SIGKILL),
     });

@@ -1,4 +1,4 @@
-//! Sleeping until a descriptor, another thread or a signal has news.
+//! Sleeping until a descriptor, another thread or a signal needs attention.
 
 use std::{
     os::fd::{AsFd, BorrowedFd},

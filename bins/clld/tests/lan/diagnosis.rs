@@ -99,13 +99,16 @@ fn failures_are_counted_and_forgeries_push_no_host_out() {
     let mut request = capture.finish().into_iter().rfind(is_request).unwrap();
 
     let (wire, mut sources) = (eve.raw_socket("eth0"), 0..=u16::MAX);
-    wait_until("the table has overflowed", || {
-        for source in sources.by_ref().take(2) {
-            request[8..11].copy_from_slice(&[&[1], &source.to_be_bytes()[..]].concat());
-            wire.send(&request).unwrap();
-        }
-        refusals() > 150
-    });
+    // Each status is a process, so on a busy machine 150 refusals take more than one wait.
+    for goal in [30, 60, 90, 120, 150] {
+        wait_until("the table overflows", || {
+            for source in sources.by_ref().take(2) {
+                request[8..11].copy_from_slice(&[&[1], &source.to_be_bytes()[..]].concat());
+                wire.send(&request).unwrap();
+            }
+            refusals() > goal
+        });
+    }
     let status = status(&office.alice);
     let failed_hosts = status["failed_hosts"].as_array().unwrap();
     assert_eq!(failed_hosts.len(), 64);
@@ -146,7 +149,8 @@ fn the_doctor_follows_the_daemon() {
     let office = Office::new();
     let alice = &office.alice;
     assert_has(&alice.sh(&format!("{CLLD} {DOCTOR}")), &["no clld is running", "eth0 is open"]);
-    let daemon = start(alice);
+    let [daemon, _bob] = office.start();
+    assert_pings(alice, ip(2));
     let report: Value =
         serde_json::from_str(&alice.sh(&format!("{CLLD} doctor --dir host1 --json"))).unwrap();
     let findings = report["findings"].as_array().unwrap();

@@ -168,3 +168,32 @@ fn plaintext_that_overruns_its_socket_is_counted() {
     daemon.signal("SIGCONT");
     wait_for_drop(alice, "plaintext_overrun", 0);
 }
+
+#[test]
+fn a_host_that_the_first_release_protected_keeps_its_single_queue_tap_until_down() {
+    let mut office = Office::new();
+    office.configure(&office.alice, "workers = 1");
+    kill(&start(&office.alice));
+    office.alice.sh("sed -i /is_multi_queue/d host1/state/interface.json");
+    let is_multi_queue = |host: &Host| host.sh("ip -d link show cll0").contains("multi_queue");
+    for _ in 0..2 {
+        reboot(&mut office);
+        kill(&start(&office.alice));
+        assert!(!is_multi_queue(&office.alice));
+    }
+    down(&office.alice);
+    let _daemon = start(&office.alice);
+    assert!(is_multi_queue(&office.alice));
+}
+
+#[test]
+fn a_guard_from_udev_does_not_revive_the_record_of_an_earlier_boot() {
+    let office = Office::new();
+    let alice = &office.alice;
+    alice.sh("ip route add 203.0.113.0/24 via 192.0.2.2");
+    kill(&start(alice));
+    alice
+        .sh(r#"ip link delete cll0; sed -i 's/"boot_id": "/&earlier/' host1/state/interface.json"#);
+    let _daemon = start(alice);
+    assert!(!alice.sh("ip route").contains("203.0.113.0"));
+}

@@ -17,6 +17,7 @@ mod links;
 mod mdns;
 mod metrics;
 mod multicast;
+mod peers;
 mod privileges;
 mod refusals;
 mod reload;

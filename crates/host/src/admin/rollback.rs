@@ -1,6 +1,6 @@
 //! Undoing a takeover that nobody confirms.
 //!
-//! The watcher is meant for a process of its own, so that the daemon's death is not its end. It
+//! The watcher is meant for a process of its own, so that it outlives the daemon. It
 //! alone decides between a confirmation and the deadline, so exactly one of them takes effect.
 
 use std::{io::Write, os::unix::net::UnixListener, thread, time::Duration};
@@ -40,7 +40,7 @@ impl Rollback {
             let earlier = path.connect();
             let listener = path.listen()?;
             listener.set_nonblocking(true)?;
-            // Only now, so that there is never a moment without a watcher.
+            // The earlier watcher is ended only now, so that there is never a moment without a watcher.
             let _ = earlier.and_then(|mut earlier| earlier.write_all(CONFIRM.as_bytes()));
             std::io::Result::Ok(listener)
         };
@@ -70,7 +70,7 @@ impl Rollback {
         drop(listener);
 
         let undo = || {
-            // It may have come back under another name.
+            // The interface may have come back under another name.
             let taken = taken_interface(&mut cll_linux::Netlink::open()?, &paths).ok().flatten();
             down(&paths, Some(&interface)).or_else(|error| match taken {
                 Some(name) if name != interface => down(&paths, Some(&name)),

@@ -7,7 +7,7 @@ use std::{
 };
 
 use cll_pki::{RevocationList, rfc3339};
-use cll_proto::{Defence, DefenceStatus, Event, Legacy, PeerState, PeerStatus, Stranger};
+use cll_proto::{Defence, DefenceStatus, Event, Legacy, PeerState, PeerStatus, PlaintextNeighbour};
 use serde::{Deserialize, Serialize};
 
 use crate::findings::{Finding, Verdict};
@@ -263,7 +263,7 @@ pub struct PlainNeighbour {
 }
 
 impl PlainNeighbour {
-    pub(crate) fn new(host: &Stranger, now: Duration) -> Self {
+    pub(crate) fn new(host: &PlaintextNeighbour, now: Duration) -> Self {
         Self {
             mac: host.mac.to_string(),
             addresses: host.addresses.clone(),

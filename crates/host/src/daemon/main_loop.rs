@@ -206,7 +206,7 @@ impl Daemon {
         let Engine { endpoint, now, .. } = engine;
         revocations
             .iter()
-            .try_for_each(|list| endpoint.check_edition(list))
+            .try_for_each(|list| endpoint.check_revocation_list(list))
             .map_err(Refusal::List)?;
         config.protocol.link_mtu = endpoint.config().link_mtu;
         endpoint.reconfigure(*now, config.protocol, credentials).map_err(Refusal::Config)?;
@@ -234,9 +234,9 @@ impl Daemon {
             refusals: engine.failures().refusals(),
             defence: endpoint.defence(now),
             would_drop: endpoint.tolerated().clone(),
-            plaintext_neighbours: endpoint.strangers().cloned().collect(),
-            address_conflicts: endpoint.duplicates().collect(),
-            foreign_sources: endpoint.guests().collect(),
+            plaintext_neighbours: endpoint.plaintext_neighbours().cloned().collect(),
+            address_conflicts: endpoint.address_conflicts().collect(),
+            foreign_sources: endpoint.foreign_sources().collect(),
             lease: endpoint.leased_address(),
             leases: endpoint.leases(now).collect(),
             revocations: endpoint.revocations().to_vec(),

@@ -8,7 +8,7 @@ use std::{
 };
 
 use cll_pki::{Certificate, Mac, RevocationList, rfc3339};
-use cll_proto::{DefenceStatus, DropReason, Drops, Event, Mode, PeerStatus, Stranger};
+use cll_proto::{DefenceStatus, DropReason, Drops, Event, Mode, PeerStatus, PlaintextNeighbour};
 
 use super::contact::Contact;
 use crate::{
@@ -35,7 +35,7 @@ pub(super) struct Snapshot {
     pub(super) drops: Vec<(&'static str, u64)>,
     pub(super) defence: DefenceStatus,
     pub(super) would_drop: Drops,
-    pub(super) plaintext_neighbours: Vec<Stranger>,
+    pub(super) plaintext_neighbours: Vec<PlaintextNeighbour>,
     pub(super) address_conflicts: Vec<(IpAddr, Mac)>,
     pub(super) foreign_sources: Vec<Mac>,
     pub(super) lease: Option<Ipv4Addr>,

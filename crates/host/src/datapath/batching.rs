@@ -6,7 +6,7 @@
 use std::time::Duration;
 
 const WINDOW: Duration = Duration::from_millis(1);
-/// This many frames that found another ahead of them, within a window, are load.
+/// The ring is under load if, within one window, this many frames had to queue behind another.
 const LOAD: usize = 16;
 const BATCH_WAIT: Duration = Duration::from_micros(100);
 
@@ -19,7 +19,7 @@ pub(super) struct ReceiveBatching {
 }
 
 impl ReceiveBatching {
-    /// Takes note of a batch. A lone frame, as in a dialogue, is never load.
+    /// Counts a batch. A lone frame, as in request and response, never counts as load.
     pub(super) fn record(&mut self, now: Duration, frames: usize) {
         if now >= self.window_end {
             if self.queued >= LOAD {

@@ -83,7 +83,7 @@ impl Engine {
     pub(super) fn end_round(&mut self, frames: usize) -> bool {
         let worked = self.jobs.take_jobs(&mut self.endpoint, self.now, frames);
         self.take_events();
-        if let Some(saved) = self.endpoint.poll_memory(self.now) {
+        if let Some(saved) = self.endpoint.poll_saved_state(self.now) {
             saved_state::save_endpoint(&self.state, saved);
         }
         worked
@@ -158,7 +158,7 @@ impl Engine {
     /// Saves the endpoint's state, and queues a farewell to each peer.
     pub(crate) fn close(&mut self) {
         self.take_events();
-        saved_state::save_endpoint(&self.state, self.endpoint.memory(self.now));
+        saved_state::save_endpoint(&self.state, self.endpoint.saved_state(self.now));
         self.endpoint.close(self.now);
     }
 

@@ -11,7 +11,7 @@ use cll_proto::{CloseReason, Event};
 const MAX_CERTIFIED: usize = 65_536;
 const MAX_UNPROVEN: usize = 64;
 
-/// After this, a host that is no peer is no longer listed.
+/// How long after its last failure a host that is no peer stays listed.
 pub(crate) const LISTED_FOR: Duration = Duration::from_secs(3600);
 
 #[derive(Debug, Default)]
@@ -58,7 +58,7 @@ impl Failures {
     fn connect(&mut self, mac: Mac, name: &str) {
         let known = self.certified.remove(&mac);
         if self.certified.len() == MAX_CERTIFIED {
-            // Making room for many at once keeps this rare.
+            // Evicting many hosts at once keeps this scan rare.
             let mut kept = 0..MAX_CERTIFIED * 3 / 4;
             self.certified.retain(|_, host| host.is_connected && kept.next().is_some());
         }

@@ -5,7 +5,7 @@
 
 use std::{
     sync::mpsc::{self, Receiver, SyncSender},
-    time::Duration,
+    time::{Duration, Instant},
 };
 
 use cll_linux::Waker;
@@ -16,6 +16,9 @@ use crate::{error::Error, threads::Supervisor};
 
 /// One job runs and one waits. The rest stay with the endpoint, which decides their order.
 const MAX_HANDED_OUT: usize = 2;
+
+/// A puzzle is given up after this time, so that it cannot hold up other jobs on a slow CPU.
+const MAX_PUZZLE_TIME: Duration = Duration::from_secs(1);
 
 /// In each period, this many jobs may run in place, as long as only a few frames have passed.
 const PERIOD: Duration = Duration::from_secs(1);
@@ -87,8 +90,9 @@ impl JobRunner {
 }
 
 fn run(job: Job) -> (Outcome, Duration) {
-    let start = cll_linux::thread_cpu_time();
-    (job.run(), cll_linux::thread_cpu_time() - start)
+    let (start, deadline) = (cll_linux::thread_cpu_time(), Instant::now() + MAX_PUZZLE_TIME);
+    let outcome = job.run_while(move || Instant::now() < deadline);
+    (outcome, cll_linux::thread_cpu_time() - start)
 }
 
 /// Whether a worker has the time to run a job itself.

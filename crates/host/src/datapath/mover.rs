@@ -2,7 +2,7 @@
 //! sealed one.
 //!
 //! A frame that the endpoint has queued is older than any that it seals or opens afterwards. So
-//! whoever makes it queue frames takes them before letting another worker at the engine.
+//! a worker that makes the endpoint queue frames takes them before it unlocks the engine.
 
 use std::{mem, os::fd::AsFd, sync::Arc, time::Duration};
 
@@ -51,7 +51,7 @@ pub(super) struct FrameMover {
     admits_plaintext: bool,
     coalescer: Coalescer,
     read: Box<[u8]>,
-    /// The length of what is in `read` and its next segment, if the ring filled up meanwhile.
+    /// The length of the frame in `read` and the number of its next segment, if the ring filled up meanwhile.
     unfinished: Option<(usize, usize)>,
     /// The ring's interface no longer exists.
     is_link_gone: bool,
@@ -94,7 +94,7 @@ impl FrameMover {
         (self.plaintext, self.admits_plaintext) = (None, false);
     }
 
-    /// Makes this the first worker's on `link`, which alone receives plaintext and may use AF_XDP.
+    /// Makes this the first worker on `link`, which alone receives plaintext and may use AF_XDP.
     pub(super) fn make_first(&mut self, link: Link, xdp: bool) {
         if xdp && let Err(refusal) = self.ring.send_through_xdp(&link) {
             warn!("{refusal}; going on with the packet ring");
@@ -224,8 +224,8 @@ impl FrameMover {
         Ok(sent)
     }
 
-    /// A burst of counter-flooding takes turns with the `others` of this round. It keeps the
-    /// interface's queue short: copies there cannot be recalled, and would delay what follows.
+    /// Sends copies of a counter-flooding burst, about as many as the `others` frames of this round.
+    /// The interface's queue is kept short: copies in it cannot be recalled, and delay later frames.
     fn send_burst(&mut self, engine: &mut Engine, others: usize) -> usize {
         let is_another_workers = engine.has_bursting_worker && !self.is_bursting;
         if is_another_workers
@@ -352,7 +352,7 @@ fn transmit_queued(sender: &mut Sender, endpoint: &mut Endpoint) -> usize {
         sent += 1;
     }
     if sent > 0 {
-        // After an error the frames still wait, so the round's own flush meets it again.
+        // After an error the frames still wait, so the round's own flush gets the same error.
         let _ = sender.flush();
     }
     sent

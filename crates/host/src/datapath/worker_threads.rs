@@ -24,7 +24,8 @@ struct SharedWorker {
     /// The thread holds the worker until the main thread wants it.
     worker: Mutex<Worker>,
     is_wanted: AtomicBool,
-    /// Held by whoever wants the worker, so that the thread does not take it straight back.
+    /// The main thread holds this while it wants the worker, so that the worker's own thread does
+    /// not lock the worker again at once.
     turnstile: Mutex<()>,
     is_stopping: AtomicBool,
     waker: Waker,
@@ -85,7 +86,7 @@ impl WorkerThreads {
     }
 
     /// Stops each worker in turn for `work`. A worker needs the engine to finish its round, so the
-    /// caller must not hold that.
+    /// caller must not hold the engine's lock.
     pub(crate) fn for_each(&self, mut work: impl FnMut(&mut Worker)) {
         self.0.iter().for_each(|(shared, _)| shared.borrow(&mut work));
     }

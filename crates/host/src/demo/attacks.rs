@@ -5,8 +5,11 @@ use std::{net::UdpSocket, thread, time::Duration};
 use cll_linux::{PacketSocket, sandbox::INTERFACE};
 use cll_pki::Mac;
 
-use super::{Attacks, failed, stage::Stage};
-use crate::{Error, error::fail};
+use super::stage::{Stage, failed};
+use crate::{
+    error::{Error, fail},
+    neighbour,
+};
 
 const MESSAGE: &str = "the password is swordfish";
 
@@ -14,6 +17,28 @@ const MESSAGE: &str = "the password is swordfish";
 const FORGERIES: usize = 15;
 const FORGERY_PAUSE: Duration = Duration::from_millis(100);
 const MAX_CAPTURED: usize = 1000;
+
+/// What Mallory achieved.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Attacks {
+    /// The message that Alice sent and Bob received.
+    pub message: String,
+    /// How many of their frames Mallory captured meanwhile.
+    pub captured: usize,
+    /// The EtherTypes of those frames.
+    pub ethertypes: Vec<u16>,
+    /// Whether the message was in one of them.
+    pub was_read: bool,
+    /// The payload of the frame that carried the message, or else of the last one to Bob.
+    pub sample: Vec<u8>,
+    /// How many ARP replies Mallory forged.
+    pub forgeries: usize,
+    /// Whose MAC Alice then had for Bob's address.
+    pub resolves_to: String,
+    /// Whether that was Mallory's, and Alice's next message went there.
+    pub was_diverted: bool,
+}
 
 pub(super) fn attempt(stage: &mut Stage) -> Result<Attacks, Error> {
     let link = stage.mallory.namespace.netlink()?.link(INTERFACE)?;
@@ -69,9 +94,7 @@ fn deliver(alice: &UdpSocket, bob: &UdpSocket) -> Result<String, Error> {
 /// Tells Alice that Bob's address is at Mallory's MAC. Returns how often, and what she believes.
 fn forge(stage: &Stage, tap: &PacketSocket) -> Result<(usize, Option<Mac>), Error> {
     let Stage { alice, bob, mallory, .. } = stage;
-    let arp_reply: &[u8] = &[8, 6, 0, 1, 8, 0, 6, 4, 0, 2];
-    let claim = [&mallory.mac.0[..], &bob.ip.octets(), &alice.mac.0, &alice.ip.octets()].concat();
-    let forgery = [&alice.mac.0, &mallory.mac.0, arp_reply, &claim].concat();
+    let forgery = neighbour::arp_reply((mallory.mac, bob.ip), (alice.mac, alice.ip));
 
     let (mut netlink, mut sent, mut believed) = (alice.namespace.netlink()?, 0, None);
     while sent < FORGERIES && believed != Some(mallory.mac) {

@@ -4,32 +4,11 @@ mod attacks;
 mod stage;
 mod traffic;
 
-use std::{io, time::Duration};
+use std::time::Duration;
 
+pub use self::attacks::Attacks;
 use self::stage::Stage;
-use crate::Error;
-
-/// What Mallory achieved.
-#[derive(Debug)]
-#[non_exhaustive]
-pub struct Attacks {
-    /// The message that Alice sent and Bob received.
-    pub message: String,
-    /// How many of their frames Mallory captured meanwhile.
-    pub captured: usize,
-    /// The EtherTypes of those frames.
-    pub ethertypes: Vec<u16>,
-    /// Whether the message was in one of them.
-    pub was_read: bool,
-    /// The payload of the frame that carried the message, or else of the last one to Bob.
-    pub sample: Vec<u8>,
-    /// How many ARP replies Mallory forged.
-    pub forgeries: usize,
-    /// Whose MAC Alice then had for Bob's address.
-    pub resolves_to: String,
-    /// Whether that was Mallory's, and Alice's next message went there.
-    pub was_diverted: bool,
-}
+use crate::{control::client, error::Error};
 
 /// One result, as soon as it is known.
 #[derive(Debug)]
@@ -76,12 +55,8 @@ pub fn run(mut observe: impl FnMut(Observation)) -> Result<(), Error> {
     observe(Observation::Protected(attacks::attempt(&mut stage)?));
     observe(Observation::RoundTrips { first, later });
     let (bytes, time) = traffic::stream(&stage)?;
-    let peer = crate::status(&stage.alice.paths())?.peers.pop();
+    let peer = client::status(&stage.alice.paths())?.peers.pop();
     let cipher = peer.and_then(|peer| peer.tx_cipher).unwrap_or_default();
     observe(Observation::Throughput { bytes, time, cipher });
     daemons.into_iter().try_for_each(stage::Running::stop)
-}
-
-fn failed(error: io::Error) -> Error {
-    Error::new(format_args!("the demo's traffic failed: {error}"))
 }

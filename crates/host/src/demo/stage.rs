@@ -1,6 +1,7 @@
 //! The three hosts and their switch.
 
 use std::{
+    io,
     net::{Ipv4Addr, UdpSocket},
     path::{Path, PathBuf},
     thread::{self, JoinHandle},
@@ -10,8 +11,13 @@ use std::{
 use cll_linux::sandbox::{INTERFACE, Namespace, Switch};
 use cll_pki::{KeyType, Mac};
 
-use super::failed;
-use crate::{Address, Daemon, Error, Handle, Paths, enrol};
+use crate::{
+    address::Address,
+    daemon::{handle::Handle, main_loop::Daemon},
+    enrol,
+    error::Error,
+    folder::paths::Paths,
+};
 
 /// Covered by a folder in memory, for this process alone.
 pub(super) const SCRATCH: &str = "/tmp";
@@ -95,4 +101,8 @@ impl Stage {
         enrol::create_ca(&ca, "Demo LAN", KeyType::Ed25519, Duration::from_secs(3600))?;
         Ok([self.alice.protect(&ca)?, self.bob.protect(&ca)?])
     }
+}
+
+pub(super) fn failed(error: io::Error) -> Error {
+    Error::new(format_args!("the demo's traffic failed: {error}"))
 }

@@ -7,8 +7,8 @@ use std::{
     time::{Duration, Instant},
 };
 
-use super::{failed, stage::Stage};
-use crate::Error;
+use super::stage::{Stage, failed};
+use crate::error::Error;
 
 const LATER_ROUND_TRIPS: usize = 101;
 const STREAM_TIME: Duration = Duration::from_secs(2);

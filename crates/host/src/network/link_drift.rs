@@ -61,6 +61,8 @@ pub(crate) enum LinkDrift {
     Configured(Settings),
     /// Only the administrator can make the interface fit for use.
     Unusable(Finding),
+    /// The interface's addresses and routes could not be listed.
+    Unreadable(Finding),
 }
 
 /// Lists the differences, the most urgent first. Without `mac`, any MAC will do.
@@ -82,8 +84,11 @@ pub(crate) fn compare(
     let faults = [(Kind::LinkUnusable, wrong_kind), (Kind::WrongMac, wrong_mac)];
     let faults = faults.into_iter().filter_map(|(kind, error)| Some(kind.problem(error?)));
     drifts.extend(faults.map(LinkDrift::Unusable));
-    let settings = netlink.settings(link)?;
-    drifts.extend(settings.draws_traffic().then_some(LinkDrift::Configured(settings)));
+    // One route that cannot be decoded must neither keep the guard off nor take the link away.
+    drifts.extend(match netlink.settings(link) {
+        Ok(settings) => settings.draws_traffic().then_some(LinkDrift::Configured(settings)),
+        Err(error) => Some(LinkDrift::Unreadable(Kind::LinkConfigured.problem(error))),
+    });
     Ok(drifts)
 }
 
@@ -112,7 +117,7 @@ impl LinkDrift {
                      `ip {fix} dev {name}`, and stop the program that adds it"
                 ))
             }
-            Self::Unusable(finding) => finding.clone(),
+            Self::Unusable(finding) | Self::Unreadable(finding) => finding.clone(),
         }
     }
 }

@@ -121,7 +121,7 @@ impl LinkReconciler {
             if !known.contains(&link.index) {
                 self.arrival = Some(Arrival { at: now, udev_done_at: None });
             }
-            let mut configured = None;
+            let (mut configured, mut unreadable) = (None, None);
             for drift in link_drift::compare(netlink, &self.paths, &links, link, Some(wanted.mac))?
             {
                 match drift {
@@ -137,6 +137,7 @@ impl LinkReconciler {
                     },
                     LinkDrift::Unusable(finding) => outcome.findings.push(finding),
                     LinkDrift::Configured(settings) => configured = Some(settings),
+                    LinkDrift::Unreadable(finding) => unreadable = Some(finding),
                 }
             }
             let mut link = link.clone();
@@ -148,6 +149,7 @@ impl LinkReconciler {
             } else {
                 outcome.state = LinkState::Unusable;
             }
+            outcome.findings.extend(unreadable);
             outcome.link = Some(link);
         }
         if self.arrival.is_none() || outcome.state != LinkState::Down {

@@ -77,6 +77,9 @@ impl TapReconciler {
         // If the TAP has been deleted, the workers are ending the daemon.
         let Some(tap) = self.find(netlink)? else { return Ok(Vec::new()) };
         self.tap = tap;
+        if self.tap.has_carrier != has_carrier {
+            self.set_carrier(netlink, has_carrier)?;
+        }
         let max_mtu = wanted.tap_mtu_over(link_mtu);
         if max_mtu != self.mtu && (self.tap.mtu == self.mtu || self.tap.mtu > max_mtu) {
             self.set_mtu(netlink, max_mtu)?;
@@ -89,9 +92,6 @@ impl TapReconciler {
         let situation = Situation { alias: &record.mark, max_mtu, is_paused };
         let drifts = tap_drift::compare(wanted, situation, &found);
         let mut findings = self.repair_all(netlink, wanted, situation, &drifts);
-        if self.tap.has_carrier != has_carrier {
-            self.set_carrier(netlink, has_carrier)?;
-        }
 
         let no_lease = tap_drift::missing_lease(wanted, &self.tap, &found.settings);
         match no_lease.filter(|_| has_carrier && !is_paused) {

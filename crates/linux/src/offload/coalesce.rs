@@ -28,7 +28,7 @@ impl Coalescer {
     /// Holds `frame` back, or passes it to `write` with its virtio header.
     pub fn push(&mut self, frame: &[u8], write: &mut impl FnMut(&[u8; HEADER_LEN], &[u8])) {
         let Some(layout) = self.layout_of(frame) else {
-            // It may belong to a flow that is held, such as a fragment does.
+            // The frame may belong to a flow that is held, as a fragment can.
             self.flush(write);
             return write(&[0; HEADER_LEN], frame);
         };
@@ -65,8 +65,8 @@ impl Coalescer {
         }
     }
 
-    /// Passes on what is held, but for TCP runs begun since the last call. A sender marks the
-    /// end of each burst, so more of those is on its way.
+    /// Passes on the held frames, except the TCP flows that were first held since the last call. A
+    /// sender sets PSH at the end of each burst, so more segments of those flows are on their way.
     pub fn flush_stale(&mut self, write: &mut impl FnMut(&[u8; HEADER_LEN], &[u8])) {
         while let Some(index) = self.runs.iter().position(|run| run.is_stale) {
             self.finish(index, write);

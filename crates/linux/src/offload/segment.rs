@@ -36,8 +36,8 @@ impl<'a> Segmenter<'a> {
         let agrees = if needs_checksum {
             (start, checksum_at) == (layout.transport_at, layout.checksum_at())
         } else {
-            // A NIC joined it (LRO). New checksums would hide damage unless it checked the old
-            // ones, and with no offset to go by, UDP might be a tunnel's.
+            // A NIC joined this frame (LRO). New checksums would hide damage unless the NIC has
+            // checked the old ones. With no offset to go by, a UDP header might be a tunnel's.
             header.flags & DATA_VALID != 0 && transport == Transport::Tcp
         };
         agrees.then_some(Self { header, frame, layout: Some(layout) })

@@ -34,7 +34,7 @@ use crate::{Error, Link, error::Doing, netlink::MARK, packet_socket};
 
 const RECEIVE_BYTES: usize = 4 << 20;
 const SEND_BYTES: usize = 1 << 20;
-/// Bounds what waits in the interface's queue. The kernel doubles it.
+/// Bounds the bytes that wait in the interface's queue. The kernel doubles this size.
 const SEND_BUFFER: usize = 208 << 10;
 
 /// Sends and receives the frames of one EtherType on one interface.
@@ -53,7 +53,7 @@ impl PacketRing {
         Self::open_share(link, ethertype, Share { index: 0, of: 1 })
     }
 
-    /// Opens `count` of them, which divide the senders between them. The first takes all
+    /// Opens `count` pairs of rings, each of which receives from some of the senders. The first takes all
     /// broadcast and multicast.
     pub fn open_many(link: &Link, ethertype: u16, count: u8) -> Result<Vec<Self>, Error> {
         let of = count.into();
@@ -92,7 +92,7 @@ impl PacketRing {
         Ok(())
     }
 
-    /// Whether the guard lets out frames of any EtherType that are sent here.
+    /// Sets whether the guard lets out frames of any EtherType that are sent here.
     pub fn set_passing_guard(&self, passes: bool) -> Result<(), Error> {
         self.socket.set_mark(if passes { MARK } else { 0 }).doing("mark a packet socket")
     }

@@ -94,7 +94,8 @@ impl PacketSender {
         (self.next + self.slots.len() - self.unsent) % self.slots.len()
     }
 
-    /// The kernel would retry a refused frame for ever, but under `PACKET_LOSS` skips a bad one.
+    /// The kernel would retry a refused frame for ever, but under `PACKET_LOSS` it skips a
+    /// malformed one. So this sets the frame's length to zero.
     fn abandon_oldest(&mut self) {
         self.slots.clear_len(self.oldest());
         self.refused = self.refused.saturating_add(1);

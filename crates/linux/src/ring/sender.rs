@@ -14,7 +14,7 @@ use super::{
 };
 use crate::{Error, error::Doing};
 
-/// Ethernet's shortest frame. Padding it ourselves keeps a careless driver's bytes out of it.
+/// Ethernet's shortest frame. We pad to this length, since some drivers would pad with stale memory.
 const MIN_FRAME_LEN: usize = 60;
 
 /// The sending half of a [`PacketRing`](crate::PacketRing).
@@ -70,7 +70,7 @@ impl Sender {
         }
     }
 
-    /// Whether a [`Flush`] is out.
+    /// Whether another thread holds a [`Flush`].
     pub fn is_flushing(&self) -> bool {
         self.is_flushing.load(Ordering::Acquire)
     }
@@ -90,8 +90,8 @@ impl Sender {
         self.is_down
     }
 
-    /// Sends the queued frames, as far as the interface takes them. While a [`Flush`] is out, that is
-    /// left to it.
+    /// Sends the queued frames, as far as the interface takes them. While another thread holds a
+    /// [`Flush`], that thread sends them.
     pub fn flush(&mut self) -> Result<(), Error> {
         if self.is_flushing() || self.backlog() == 0 {
             self.is_down = false;
@@ -109,14 +109,14 @@ impl Sender {
 
     /// A way for another thread to send the queued frames, while this one queues more.
     ///
-    /// `None` if one is out already.
+    /// `None` if another thread holds a [`Flush`] already.
     pub fn flush_later(&mut self) -> Option<Flush> {
         let bell = match &self.way {
             Way::Packet(sender) => Bell::Packet(Arc::clone(&sender.socket)),
             Way::Xdp(sender) => Bell::Xdp(Arc::clone(&sender.doorbell)),
         };
         let is_first = !self.is_flushing.swap(true, Ordering::AcqRel);
-        is_first.then(|| Flush { bell, is_out: Arc::clone(&self.is_flushing) })
+        is_first.then(|| Flush { bell, is_flushing: Arc::clone(&self.is_flushing) })
     }
 
     /// The frames that the interface refused since the last call.
@@ -129,7 +129,7 @@ impl Sender {
 #[derive(Debug)]
 pub struct Flush {
     bell: Bell,
-    is_out: Arc<AtomicBool>,
+    is_flushing: Arc<AtomicBool>,
 }
 
 #[derive(Debug)]
@@ -139,7 +139,7 @@ enum Bell {
 }
 
 impl Flush {
-    /// Sends until no frame is left, or one is not taken. [`Sender::flush`] then tells why.
+    /// Sends until no frame is left, or the kernel refuses one. [`Sender::flush`] then tells why.
     pub fn run(self) {
         match &self.bell {
             Bell::Packet(socket) => _ = socket.send_with_flags(&[], libc::MSG_DONTWAIT),
@@ -150,6 +150,6 @@ impl Flush {
 
 impl Drop for Flush {
     fn drop(&mut self) {
-        self.is_out.store(false, Ordering::Release);
+        self.is_flushing.store(false, Ordering::Release);
     }
 }

@@ -4,7 +4,7 @@ use socket2::SockFilter;
 
 use crate::Link;
 
-/// One of several rings' part of the frames. The first ring takes all broadcasts, and a sender's
+/// The part of an interface's frames that one of several rings receives. The first ring takes all broadcasts, and a sender's
 /// other frames all go to one ring, so both stay in order.
 ///
 /// Each ring filters for itself. `PACKET_FANOUT` would renumber them whenever the link goes down.

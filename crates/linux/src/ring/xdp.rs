@@ -53,7 +53,7 @@ impl XdpSender {
             tx_metadata_len: 0,
         };
         set_option_at(&socket, libc::SOL_XDP, libc::XDP_UMEM_REG, &memory)?;
-        // It wants a fill ring even though nothing is received.
+        // The kernel demands a fill ring even though nothing is received.
         for ring in [libc::XDP_UMEM_FILL_RING, libc::XDP_UMEM_COMPLETION_RING, libc::XDP_TX_RING] {
             set_option_at(&socket, libc::SOL_XDP, ring, &CHUNKS)?;
         }
@@ -144,7 +144,7 @@ impl Doorbell {
     }
 }
 
-/// [`CHUNKS`] entries, and the counts of those that were produced and consumed.
+/// A ring of [`CHUNKS`] entries, and the counts of those that were produced and consumed.
 #[derive(Debug)]
 struct Ring {
     mapping: Mapping,
@@ -187,11 +187,12 @@ fn layouts(socket: &Socket) -> io::Result<libc::xdp_mmap_offsets> {
     Errno::result(unsafe {
         libc::getsockopt(fd, libc::SOL_XDP, libc::XDP_MMAP_OFFSETS, value, &mut len)
     })?;
-    // Before Linux 5.4 it has another shape.
+    // Before Linux 5.4 this structure has another layout.
     (len as usize == size_of_val(&all)).then_some(all).ok_or(io::ErrorKind::Unsupported.into())
 }
 
-/// To the first queue. The kernel would also bind to one that only receives, and send nothing.
+/// Binds to the first queue. The kernel would also accept a queue that only receives, and would then
+/// send nothing.
 fn bind(socket: &Socket, link: &Link) -> io::Result<()> {
     let mut storage = SockAddrStorage::zeroed();
     // SAFETY: `sockaddr_xdp` is an address type, which the storage is made for.

@@ -37,7 +37,7 @@ pub(crate) struct Config {
     pub(crate) link_mtu: Option<u32>,
     pub(crate) offload: bool,
     pub(crate) xdp: bool,
-    /// As the file has it; see [`workers`](Self::workers).
+    /// The value in the file; see [`workers`](Self::workers).
     pub(crate) workers: Option<u8>,
     pub(crate) cpu_percent: u8,
     pub(crate) metrics: Option<SocketAddr>,
@@ -161,7 +161,7 @@ impl Config {
     }
 }
 
-/// The programs that send need cores too, and the workers take turns at the cipher.
+/// Most cores are left to the programs that send, since the workers take turns at the cipher.
 fn workers_for(cores: usize) -> u8 {
     (1 + cores / 4).min(4) as u8
 }

@@ -25,7 +25,7 @@ pub struct Settings {
     neighbours: Vec<Saved>,
 }
 
-/// An object as the kernel described it. Netlink is a stable interface, and loses no detail.
+/// An address, route or neighbour, as the kernel described it. Netlink is a stable interface, and loses no detail.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 struct Saved {
     network: IpNet,
