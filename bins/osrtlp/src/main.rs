@@ -3,12 +3,14 @@
 #![forbid(unsafe_code)]
 
 mod author;
+mod class;
 mod cli;
 mod institution;
 
 use std::{
     fmt::Display,
     io::{self, Write},
+    path::Path,
     process::ExitCode,
 };
 
@@ -20,10 +22,10 @@ type Result<T = ExitCode> = std::result::Result<T, Box<dyn std::error::Error>>;
 const LATE: u8 = 3;
 
 fn main() -> ExitCode {
-    let command = cll_manual::parse::<Cli>().command;
+    let command = (!author::was_double_clicked()).then(|| cll_manual::parse::<Cli>().command);
     let log = tracing_subscriber::fmt().with_writer(io::stderr).with_target(false);
     log.log_internal_errors(false).init();
-    run(command).unwrap_or_else(|error| {
+    command.map_or_else(author::open_wizard, run).unwrap_or_else(|error| {
         note(format_args!("osrtlp: {error}"));
         ExitCode::FAILURE
     })
@@ -41,7 +43,12 @@ fn run(command: Command) -> Result {
         Command::Verify(flags) => institution::verify(flags),
         Command::List(flags) => institution::list(flags),
         Command::Extend(flags) => institution::extend(flags),
-        Command::Token(flags) => institution::token(flags),
+        Command::Token(flags) => class::token(flags),
+        Command::Roster(flags) => class::roster(flags),
+        Command::Group(flags) => class::group(flags),
+        Command::Publish(flags) => institution::publish(flags),
+        Command::Export(flags) => institution::export(flags),
+        Command::Backup(flags) => institution::backup(flags),
     }
 }
 
@@ -55,17 +62,19 @@ fn exit_code(reports: &[Report]) -> ExitCode {
     }
 }
 
-/// Unlike `println!`, this does not panic when the reader has gone.
+/// Prints a command's result.
 fn print(text: impl Display) -> Result {
-    match writeln!(io::stdout(), "{text}") {
-        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
-            Err(format!("cannot write to standard output: {error}").into())
-        }
-        _ => Ok(ExitCode::SUCCESS),
-    }
+    cll_support::print(text).map(|()| ExitCode::SUCCESS)
 }
 
-/// With nowhere to complain to, the work goes on.
+/// Prints `csv`, or writes it to the private file `out` with the byte order mark that Excel needs.
+fn write_csv(csv: &str, out: Option<&Path>) -> Result {
+    let Some(out) = out else { return print(csv.trim_end()) };
+    cll_pki::files::replace(out, format!("\u{feff}{csv}"), true)?;
+    Ok(ExitCode::SUCCESS)
+}
+
+/// Writes a line to standard error. If that fails, the work goes on.
 fn note(text: impl Display) {
     let _ = writeln!(io::stderr(), "{text}");
 }

@@ -1,6 +1,6 @@
 //! The text form of proofs, receipts and keys: PEM around a version, a payload and a checksum.
 
-use pem::{EncodeConfig, LineEnding, Pem};
+use cll_pki::pem;
 use zeroize::Zeroizing;
 
 use crate::{
@@ -20,21 +20,25 @@ pub(crate) struct Envelope {
 impl Envelope {
     pub(crate) const PROOF: Self = Self { label: "OSRTLP PROOF", what: "proof" };
     pub(crate) const RECEIPT: Self = Self { label: "OSRTLP RECEIPT", what: "receipt" };
+    pub(crate) const SERVER: Self = Self { label: "OSRTLP SERVER", what: "server's address" };
     pub(crate) const KEY: Self = Self { label: "OSRTLP TIME-LOCK KEY", what: "time-lock key" };
 
     pub(crate) fn seal(self, payload: &[u8]) -> String {
-        let mut body = Vec::with_capacity(payload.len() + 33);
+        let mut body = Zeroizing::new(Vec::with_capacity(payload.len() + 33));
         body.push(VERSION);
         body.extend(payload);
-        body.extend(Digest::of(&body).0);
-        let block = Pem::new(self.label, body);
-        let text = pem::encode_config(&block, EncodeConfig::new().set_line_ending(LineEnding::LF));
-        drop(Zeroizing::new(block.into_contents()));
-        text
+        let checksum = Digest::of(&body);
+        body.extend(checksum.0);
+        // The encoder refuses a label with a hyphen, which that of a key has. Base64 has no space.
+        Zeroizing::new(pem::encode("A LABEL", &body)).replace("A LABEL", self.label)
     }
 
     pub(crate) fn is_in(self, text: &str) -> bool {
         text.contains(&format!("-----BEGIN {}-----", self.label))
+    }
+
+    pub(crate) fn begins(self, text: &str) -> bool {
+        text.trim_start().starts_with(&format!("-----BEGIN {}-----", self.label))
     }
 
     /// The payload of the first block of this kind.
@@ -42,7 +46,8 @@ impl Envelope {
         Ok(self.open_all(text)?.swap_remove(0))
     }
 
-    /// Never empty. The blocks may be indented, and have other text around them.
+    /// The payloads of all blocks of this kind: at least one. The blocks may be indented, and
+    /// may have other text around them.
     pub(crate) fn open_all(self, text: &str) -> Result<Vec<Zeroizing<Vec<u8>>>> {
         if !self.is_in(text) {
             return Err(invalid(format!(
@@ -50,17 +55,13 @@ impl Envelope {
                 self.what
             )));
         }
-        let lines = text.split(['\r', '\n']).map(str::trim).filter(|line| !line.is_empty());
-        let clean = Zeroizing::new(lines.collect::<Vec<_>>().join("\n"));
-        let blocks = pem::parse_many(clean.as_bytes()).map_err(|_| self.damaged())?;
-        let ours = blocks.into_iter().filter(|block| block.tag() == self.label);
-        let payloads = ours.map(|block| self.unwrap(&Zeroizing::new(block.into_contents())));
-        Some(payloads.collect::<Result<Vec<_>>>()?)
-            .filter(|found| !found.is_empty())
-            .ok_or_else(|| self.damaged())
+        // In an email, a block may begin in the middle of a line.
+        let text = Zeroizing::new(text.replace("-----BEGIN ", "\n-----BEGIN "));
+        let blocks = pem::decode(&text, self.label, self.what).map_err(|_| self.damaged())?;
+        blocks.iter().map(|block| self.payload(block)).collect()
     }
 
-    fn unwrap(self, body: &[u8]) -> Result<Zeroizing<Vec<u8>>> {
+    fn payload(self, body: &[u8]) -> Result<Zeroizing<Vec<u8>>> {
         let intact = body.split_last_chunk().filter(|(rest, sum)| Digest::of(rest).0 == **sum);
         match intact {
             Some(([VERSION, payload @ ..], _)) => Ok(Zeroizing::new(payload.to_vec())),

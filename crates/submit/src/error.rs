@@ -14,7 +14,7 @@ pub struct Error {
     message: String,
 }
 
-/// What the web service answers with.
+/// The class of an error, which decides the HTTP status and whether an upload is retried soon.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Kind {
     Invalid,
@@ -22,13 +22,27 @@ pub(crate) enum Kind {
     NotFound,
     Stalled,
     TooLarge,
+    /// A configured quota is used up.
     Full,
-    /// Our own fault, whose details are for the log alone.
+    /// The disk is full. The message names a path, so it is for the log alone.
+    DiskFull,
+    /// A change looks like a typing mistake, and is made only when it is confirmed.
+    Unconfirmed,
+    /// Something answered an upload, but not the submission server.
+    Misdirected,
+    /// The program's own fault, whose details are for the log alone.
     Internal,
 }
 
+impl Error {
+    /// Whether the refused change would be made if it were confirmed.
+    pub fn needs_confirmation(&self) -> bool {
+        self.kind == Kind::Unconfirmed
+    }
+}
+
 impl Kind {
-    /// Messages quote paths and strangers' text, and end up on terminals.
+    /// Removes control characters, since messages quote untrusted text and end up on terminals.
     pub(crate) fn because(self, message: impl Display) -> Error {
         Error { kind: self, message: printable(&message.to_string()) }
     }
@@ -40,13 +54,20 @@ pub(crate) fn invalid(message: impl Display) -> Error {
 
 impl From<io::Error> for Error {
     fn from(error: io::Error) -> Self {
-        let fix = match error.kind() {
-            io::ErrorKind::NotFound => "; check the path",
-            io::ErrorKind::PermissionDenied => "; check its permissions",
-            io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => "; free some space",
-            _ => "",
+        // One of our own errors may have passed through a function that returns `io::Result`.
+        let error = match error.downcast() {
+            Ok(own) => return own,
+            Err(error) => error,
         };
-        Kind::Internal.because(format!("{error}{fix}"))
+        let (kind, fix) = match error.kind() {
+            io::ErrorKind::NotFound => (Kind::Internal, "; check the path"),
+            io::ErrorKind::PermissionDenied => (Kind::Internal, "; check its permissions"),
+            io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => {
+                (Kind::DiskFull, "; free some space")
+            }
+            _ => (Kind::Internal, ""),
+        };
+        kind.because(format!("{error}{fix}"))
     }
 }
 
@@ -78,6 +99,14 @@ impl<T, E: Into<Error>> InFile<T> for Result<T, E> {
             let Error { kind, message } = error.into();
             kind.because(format!("{}: {message}", path.display()))
         })
+    }
+}
+
+/// Converts the ZIP library's error, and keeps its type out of our API.
+pub(crate) fn zip_error(error: zip::result::ZipError) -> Error {
+    match error {
+        zip::result::ZipError::Io(error) => error.into(),
+        other => invalid(other),
     }
 }
 

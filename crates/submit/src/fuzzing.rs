@@ -70,7 +70,8 @@ pub async fn upload(
         tokio::task::yield_now().await;
         Some((Ok::<_, Infallible>(chunks.next()?), chunks))
     });
-    let upload = multipart::read(media_type, Body::from_stream(chunks), folder, max_size).await?;
+    let mut upload = multipart::Upload::default();
+    multipart::read(media_type, Body::from_stream(chunks), folder, max_size, &mut upload).await?;
     let Some((name, document)) = upload.document else { return Ok(None) };
     Ok(Some((name, document.sha256.0, fs::read(&document.path)?)))
 }

@@ -50,7 +50,7 @@ pub fn inspect(path: &Path) -> Result<Description> {
 }
 
 impl Puzzle {
-    /// Its terms and its issuer.
+    /// The puzzle's terms, its issuer and the server that it names.
     pub fn describe(&self) -> Description {
         let rules = self.rules();
         let scheme = match &self.terms.keys {
@@ -60,7 +60,7 @@ impl Puzzle {
                 format!("chain of {}", times.collect::<Vec<_>>().join(", "))
             }
         };
-        Description(vec![
+        let mut facts = vec![
             ("kind", json!("puzzle")),
             ("assignment", json!(self.name)),
             ("deadline", json!(rules.deadline)),
@@ -70,7 +70,9 @@ impl Puzzle {
             ("bits", json!(self.terms.keys.size() as u64)),
             ("issuer", json!(self.certificate.issuer())),
             ("puzzle", json!(self.id())),
-        ])
+        ];
+        facts.extend(self.server().map(|url| ("server", json!(url))));
+        Description(facts)
     }
 }
 

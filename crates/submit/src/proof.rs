@@ -9,17 +9,17 @@ use crate::{
     Name, Puzzle,
     disk::{self, Digest},
     envelope::Envelope,
-    error::{Result, invalid},
+    error::{Error, Result, invalid},
     name,
 };
 
 pub(crate) const SUFFIX: &str = ".osr";
 
-/// Above the longest chain of the widest keys.
+/// More bytes than the longest chain of the widest keys needs.
 pub(crate) const MAX_LEN: usize = 1 << 20;
 const MAX_HEADER_LEN: usize = 4096;
 
-/// Nothing in it counts until [`Course`](crate::Course) has checked it.
+/// A parsed proof. Its fields are only claims until [`Course`](crate::Course) has checked them.
 #[derive(Debug, Clone)]
 pub(crate) struct Proof {
     pub(crate) claim: Claim,
@@ -75,8 +75,9 @@ impl Claim {
         Ok(())
     }
 
+    /// Case, accents and the order of the words may differ.
     pub(crate) fn check_author(&self, author: &Name) -> Result {
-        if self.author != *author {
+        if !name::is_same_name(self.author.as_str(), author.as_str()) {
             return Err(invalid(format!(
                 "the proof is for another author: \"{}\", not \"{author}\"",
                 self.author
@@ -126,5 +127,16 @@ impl Proof {
             false => Work::OpenEnded(timelock::Proof::from_bytes(work)?),
         };
         Ok(Self { claim, work, resume })
+    }
+}
+
+/// Words the time-lock's reason for refusing a proof.
+pub(crate) fn refusal(error: cll_puzzles::Error) -> Error {
+    match error {
+        cll_puzzles::Error::WrongSolution => invalid(
+            "the work in the proof does not fit its assignment, author, document and count: one \
+             of them was changed",
+        ),
+        other => invalid(format!("the proof is refused: {other}")),
     }
 }

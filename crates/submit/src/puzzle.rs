@@ -2,15 +2,18 @@
 
 use std::path::Path;
 
-use cll_pki::{Certificate, Role, TrustBundle};
+use cll_pki::{Certificate, PrivateKey, Role, TrustBundle};
 use cll_puzzles::Binding;
 
 use crate::{
-    Name, Time,
+    Destination, Name, Time,
     disk::{self, Digest},
+    envelope::Envelope,
     error::{InFile, Result, invalid},
     terms::{Rules, Terms},
 };
+
+const SERVER_LABEL: &[u8] = b"osrtlp server 1\0";
 
 /// An assignment's certificate, followed by those of the CAs that signed it.
 ///
@@ -21,6 +24,14 @@ pub struct Puzzle {
     pub(crate) authorities: Vec<Certificate>,
     pub(crate) name: Name,
     pub(crate) terms: Terms,
+    server: Option<SignedAddress>,
+}
+
+/// The server's address, in a PEM block of its own that the first release skips.
+#[derive(Debug, Clone)]
+struct SignedAddress {
+    url: String,
+    signature: Vec<u8>,
 }
 
 impl Puzzle {
@@ -48,13 +59,46 @@ impl Puzzle {
         bundle.verify(&certificate, Role::Submission, terms.issued.system()).map_err(|cause| {
             invalid(format!("the puzzle was altered; download it again ({cause})"))
         })?;
-        Ok(Self { name: certificate.name().parse()?, certificate, authorities, terms })
+        let name = certificate.name().parse()?;
+        let mut puzzle = Self { name, certificate, authorities, terms, server: None };
+        if Envelope::SERVER.is_in(text) {
+            puzzle.server = Some(puzzle.verify_address(&Envelope::SERVER.open(text)?)?);
+        }
+        Ok(puzzle)
+    }
+
+    /// The address to upload to, if the instructor has signed one into the file.
+    pub fn server(&self) -> Option<&str> {
+        self.server.as_ref().map(|server| server.url.as_str())
+    }
+
+    pub(crate) fn with_server(mut self, url: &str, receipt_key: &PrivateKey) -> Result<Self> {
+        let url = Destination::new(url, None)?.address().to_owned();
+        let signature = receipt_key.sign(&self.address_statement(url.as_bytes()))?;
+        self.server = Some(SignedAddress { url, signature });
+        Ok(self)
+    }
+
+    fn address_statement(&self, url: &[u8]) -> Vec<u8> {
+        [SERVER_LABEL, &self.id().0, url].concat()
+    }
+
+    fn verify_address(&self, payload: &[u8]) -> Result<SignedAddress> {
+        let altered =
+            || invalid("the server's address in the puzzle was altered; download it again");
+        let (url, signature) = payload.split_last_chunk::<64>().ok_or_else(altered)?;
+        if !self.certificate.public_key().verifies(&self.address_statement(url), signature) {
+            return Err(altered());
+        }
+        let url = str::from_utf8(url).map_err(|_| altered())?;
+        let url = Destination::new(url, None)?.address().to_owned();
+        Ok(SignedAddress { url, signature: signature.to_vec() })
     }
 
     /// A clock that is behind the day of issue does not count against the puzzle.
     pub(crate) fn check_trust(&self, trust: &Path, at: Time) -> Result {
         let trusted = Certificate::load_all(trust)?;
-        // Only what the bundle will not take for a root may come from the puzzle itself.
+        // The puzzle may supply intermediate CAs, but never a root.
         let intermediates = self.authorities.iter().filter(|ca| ca.name() != ca.issuer());
         TrustBundle::new(trusted.into_iter().chain(intermediates.cloned()))
             .in_file(trust)?
@@ -64,6 +108,13 @@ impl Puzzle {
     }
 
     pub(crate) fn to_pem(&self) -> String {
+        let seal = |it: &SignedAddress| {
+            Envelope::SERVER.seal(&[it.url.as_bytes(), &it.signature].concat())
+        };
+        self.certificates_pem() + &self.server.as_ref().map(seal).unwrap_or_default()
+    }
+
+    pub(crate) fn certificates_pem(&self) -> String {
         [&self.certificate].into_iter().chain(&self.authorities).map(Certificate::to_pem).collect()
     }
 
@@ -75,7 +126,7 @@ impl Puzzle {
         self.terms.rules
     }
 
-    /// What the squaring starts from. The time-lock adds its key, and hashes to the full domain.
+    /// The input of the squaring. The time-lock adds its key, and hashes to the full domain.
     pub(crate) fn binding(&self, author: &Name, document: Digest) -> Binding {
         Binding::new(&[b"osrtlp proof 1", &self.id().0, author.as_str().as_bytes(), &document.0])
     }

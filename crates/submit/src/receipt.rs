@@ -1,4 +1,4 @@
-//! The server's signed word on what it got, and when.
+//! The server's signed statement of which document it received, and when.
 
 use std::path::Path;
 
@@ -44,7 +44,7 @@ impl Receipt {
         let statement = Statement { puzzle: puzzle.id(), report };
         let json = serde_json::to_vec(&statement).map_err(internal)?;
         let signature = key.sign(&[LABEL, &json].concat())?;
-        let text = Envelope::RECEIPT.seal(&[json, signature].concat()) + &puzzle.to_pem();
+        let text = Envelope::RECEIPT.seal(&[json, signature].concat()) + &puzzle.certificates_pem();
         Ok(Self { report: statement.report, puzzle: puzzle.clone(), text })
     }
 

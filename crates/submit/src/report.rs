@@ -4,7 +4,7 @@ use std::{fmt, time::Duration};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Error, Time, name::printable, terms::Rules, time::span};
+use crate::{Error, Time, disk::size_text, name::printable, terms::Rules, time::span};
 
 /// The verdict on one submission, with everything that it rests on.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -12,7 +12,7 @@ use crate::{Error, Time, name::printable, terms::Rules, time::span};
 pub struct Report {
     /// The document's name.
     pub file: String,
-    /// Its author, if the submission is valid.
+    /// The document's author, if the submission is valid.
     pub author: Option<String>,
     /// Whether the proof, if one was needed, is right for this document.
     pub valid: bool,
@@ -38,10 +38,50 @@ pub struct Report {
     pub reason: Option<String>,
     /// The document's hash in hex, if the submission is valid.
     pub sha256: Option<String>,
-    /// Its number on the server.
+    /// The submission's number on the server.
     pub submission: Option<i64>,
     /// When the server got the document itself.
     pub file_received: Option<Time>,
+    /// The author's id on the roster.
+    pub student: Option<String>,
+    /// The author's group, for all of whose members the submission stands.
+    pub group: Option<String>,
+    /// The document's size in bytes.
+    pub size: Option<u64>,
+    /// Whether this is the version that counts, of those that the server has from the author or
+    /// the author's group.
+    pub counts: Option<bool>,
+    /// For an arrival after the deadline: whether the server was running at the deadline.
+    pub server_reachable: Option<bool>,
+    /// For an arrival after the deadline: how long the server was down between the two.
+    pub server_down_seconds: Option<u64>,
+    /// What deserves a second look. It changes no verdict.
+    pub warnings: Option<String>,
+}
+
+/// Where a student stands, from the best case to the worst.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Status {
+    OnTime,
+    /// The server has a proof, but not its document.
+    FileMissing,
+    Late,
+    /// Nothing was handed in.
+    Missing,
+}
+
+impl Status {
+    pub(crate) const ALL: [Self; 4] = [Self::OnTime, Self::Late, Self::FileMissing, Self::Missing];
+
+    pub(crate) fn label(self) -> &'static str {
+        match self {
+            Self::OnTime => "On time",
+            Self::FileMissing => "File missing",
+            Self::Late => "Late",
+            Self::Missing => "Not handed in",
+        }
+    }
 }
 
 impl Report {
@@ -73,6 +113,13 @@ impl Report {
             sha256: None,
             submission: None,
             file_received: None,
+            student: None,
+            group: None,
+            size: None,
+            counts: None,
+            server_reachable: None,
+            server_down_seconds: None,
+            warnings: None,
         }
     }
 
@@ -94,6 +141,39 @@ impl Report {
     pub(crate) fn awaits_file(&self) -> bool {
         self.submission.is_some() && self.file_received.is_none()
     }
+
+    pub(crate) fn status(&self) -> Status {
+        match (self.awaits_file(), self.on_time) {
+            (true, _) => Status::FileMissing,
+            (false, true) => Status::OnTime,
+            (false, false) => Status::Late,
+        }
+    }
+
+    pub(crate) fn warn(&mut self, warning: impl fmt::Display) {
+        let earlier = self.warnings.take().map(|text| text + "; ").unwrap_or_default();
+        self.warnings = Some(printable(&format!("{earlier}{warning}")));
+    }
+
+    /// Nobody can have solved before the puzzle existed, so such a proof shows a faster machine.
+    pub(crate) fn warn_if_before(&mut self, issued: Time) {
+        if self.squarings > 0 && self.finished_by.is_some_and(|finished| finished < issued) {
+            self.warn(
+                "the proof claims a time before the puzzle was issued, so its machine is faster \
+                 than the assumed rate",
+            );
+        }
+    }
+
+    /// [`Self::server_reachable`] and [`Self::server_down_seconds`] in words.
+    pub(crate) fn reachability(&self) -> Option<String> {
+        let down = span(Duration::from_secs(self.server_down_seconds?));
+        Some(match (self.server_reachable?, self.server_down_seconds?) {
+            (true, 0) => "the server was up from the deadline on".to_owned(),
+            (true, _) => format!("the server was up at the deadline, and later down for {down}"),
+            (false, _) => format!("the server was down at the deadline, and for {down} after it"),
+        })
+    }
 }
 
 fn excess(time: Time, limit: Time) -> String {
@@ -103,20 +183,34 @@ fn excess(time: Time, limit: Time) -> String {
 impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let reason = self.reason.as_ref().map(|reason| format!(": {reason}")).unwrap_or_default();
-        let (Some(author), Some(finished_by)) = (&self.author, self.finished_by) else {
+        let author = self.author.as_deref().unwrap_or("an unnamed author");
+        let Some(finished_by) = self.finished_by else {
             return f.write_str(&printable(&format!("{}: INVALID{reason}", self.file)));
         };
-        f.write_str(&printable(&format!(
-            "{} by {author}: finished by {}, {}{reason} (received {}; credit {} at {} squarings/s; \
-             a machine twice as fast could have gained {})",
+        let verdict = match self.status() {
+            Status::OnTime => "ON TIME",
+            Status::FileMissing => "FILE MISSING",
+            _ => "LATE",
+        };
+        let mut line = format!(
+            "{} by {author}{}: finished by {}, {verdict}{reason} (received {}; credit {} at {} \
+             squarings/s; a machine twice as fast could have gained {})",
             self.file,
+            self.student.as_ref().map(|id| format!(" ({id})")).unwrap_or_default(),
             finished_by.whole_seconds(),
-            if self.on_time { "ON TIME" } else { "LATE" },
             self.received.whole_seconds(),
             span(self.credit()),
             self.rate,
             span(self.credit() / 2)
-        )))
+        );
+        let notes = [
+            self.size.map(size_text),
+            (self.counts == Some(false)).then(|| "another version counts".to_owned()),
+            self.reachability(),
+            self.warnings.as_ref().map(|warnings| format!("WARNING: {warnings}")),
+        ];
+        line.extend(notes.into_iter().flatten().map(|note| format!("; {note}")));
+        f.write_str(&printable(&line))
     }
 }
 
@@ -124,28 +218,44 @@ impl fmt::Display for Report {
 pub fn to_csv(reports: &[Report]) -> String {
     const HEADER: &str = "file,author,valid,on_time,squarings,credit_seconds,finished_by,received,\
         deadline,rate,gain_at_double_speed_seconds,on_time_at_double_speed,reason,sha256,\
-        submission,file_received\n";
+        submission,file_received,student,group,size,counts,server_reachable,server_down_seconds,\
+        warnings";
+    let escape = |text: &Option<String>| text.as_deref().map(escape_formulas);
+    let row = |report: &Report| Report {
+        file: escape_formulas(&report.file),
+        author: escape(&report.author),
+        reason: escape(&report.reason),
+        student: escape(&report.student),
+        group: escape(&report.group),
+        warnings: escape(&report.warnings),
+        ..report.clone()
+    };
+    write_csv(HEADER, reports.iter().map(row))
+}
+
+/// Each row must be flat, with as many fields as `header`.
+pub(crate) fn write_csv(header: &str, rows: impl Iterator<Item = impl Serialize>) -> String {
     let mut writer = csv::WriterBuilder::new()
         .has_headers(false)
         .quote_style(csv::QuoteStyle::NonNumeric)
-        .from_writer(HEADER.as_bytes().to_vec());
-    for report in reports {
-        let row = Report {
-            file: inert(&report.file),
-            author: report.author.as_deref().map(inert),
-            reason: report.reason.as_deref().map(inert),
-            ..report.clone()
-        };
-        writer.serialize(row).expect("a report is flat");
+        .from_writer(format!("{header}\n").into_bytes());
+    for row in rows {
+        writer.serialize(row).expect("a row is flat");
     }
     String::from_utf8_lossy(&writer.into_inner().expect("memory takes any write")).into_owned()
 }
 
-/// Also after a semicolon, where spreadsheets in much of Europe begin a new cell.
-fn inert(text: &str) -> String {
-    let defuse = |cell: &str| match cell.trim_start_matches([' ', '"']).chars().next() {
+/// Without the byte order mark, Excel garbles names outside ASCII.
+pub(crate) fn for_excel(csv: &str) -> String {
+    format!("\u{feff}{csv}")
+}
+
+/// Puts an apostrophe before a formula: at the start of the text, and also after a semicolon,
+/// where spreadsheets in much of Europe begin a new cell.
+pub(crate) fn escape_formulas(text: &str) -> String {
+    let escape = |cell: &str| match cell.trim_start_matches([' ', '"']).chars().next() {
         Some('=' | '+' | '-' | '@' | '\t' | '\r') => format!("'{cell}"),
         _ => cell.to_owned(),
     };
-    text.split(';').map(defuse).collect::<Vec<_>>().join(";")
+    text.split(';').map(escape).collect::<Vec<_>>().join(";")
 }

@@ -40,13 +40,24 @@ pub struct Setup {
     pub chain: Vec<Duration>,
     /// The folder with the institution's `ca.crt` and `ca.key`. Without it a CA is made.
     pub authority: Option<PathBuf>,
+    /// The address of the upload page, which is then signed into the puzzle.
+    pub server: Option<String>,
 }
 
 impl Setup {
     /// An open-ended puzzle under a new CA.
     pub fn new(name: Name, deadline: Time, rate: u64) -> Self {
         let (max_late, size) = (Duration::from_secs(3 * 86_400), ModulusSize::Bits2048);
-        Self { name, deadline, rate, max_late, size, chain: Vec::new(), authority: None }
+        Self {
+            name,
+            deadline,
+            rate,
+            max_late,
+            size,
+            chain: Vec::new(),
+            authority: None,
+            server: None,
+        }
     }
 
     pub(crate) fn generate_keys(&self) -> Result<(Keys, Zeroizing<String>)> {

@@ -1,4 +1,4 @@
-//! What an assignment fixes, and the formula that follows from it.
+//! The terms that an assignment's puzzle fixes, and the formula for a verdict.
 
 use std::time::Duration;
 
@@ -88,7 +88,7 @@ impl Rules {
         received.minus(credit) <= self.deadline && received <= self.closes()
     }
 
-    /// For a solver that has done `squarings` by `now`, and does `speed` more each second.
+    /// The coverage of a solver that has done `squarings` by `now`, and does `speed` a second.
     pub(crate) fn coverage(self, now: Time, squarings: u64, speed: f64) -> Coverage {
         let credit = self.credit(squarings);
         if !self.on_time(now, credit) {

@@ -48,15 +48,21 @@ impl Time {
         Self { offset: other.offset, ..self }
     }
 
-    /// Upward, so that a late moment never reads like the deadline itself.
+    /// Rounds up, so that a late moment never reads like the deadline itself.
     pub(crate) fn whole_seconds(self) -> Self {
         Self { millis: (self.millis + 999) / 1000 * 1000, ..self }
     }
 
-    /// For pages, such as `Fri 15 Jan 2027, 23:59:00 +01:00`.
+    /// The form for pages, such as `Fri 15 Jan 2027, 23:59:00 +01:00`.
     pub(crate) fn spelled_out(self) -> String {
         let zoned = self.whole_seconds().timestamp().to_zoned(self.offset.to_time_zone());
         zoned.strftime("%a %-d %b %Y, %H:%M:%S %:z").to_string()
+    }
+
+    /// A shorter form for tables, without the weekday, the year and the offset.
+    pub(crate) fn day_and_time(self) -> String {
+        let zoned = self.whole_seconds().timestamp().to_zoned(self.offset.to_time_zone());
+        zoned.strftime("%-d %b, %H:%M:%S").to_string()
     }
 
     pub(crate) fn from_millis(millis: i64) -> Self {

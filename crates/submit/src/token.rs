@@ -15,7 +15,7 @@ pub(crate) fn generate() -> Result<String> {
     Ok(hex::encode(bytes))
 }
 
-/// What is stored in place of a token.
+/// The hash by which a token is looked up.
 pub(crate) fn digest(token: &str) -> Digest {
     Digest::of(token.trim().as_bytes())
 }

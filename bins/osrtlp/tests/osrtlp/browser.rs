@@ -32,8 +32,12 @@ impl<'a> Browser<'a> {
             "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.*",
             "--window-size=1280,1050",
         ];
-        let prefs = json!({ "download.default_directory": desk.path("downloads") });
-        let options = json!({ "goog:chromeOptions": { "args": args, "prefs": prefs } });
+        let prefs = json!({ "download.default_directory": desk.path("downloads"), "profile.default_content_setting_values.automatic_downloads": 1 });
+        let options = json!({
+            "goog:chromeOptions": { "args": args, "prefs": prefs },
+            // The tests make their own certificate for nginx.
+            "acceptInsecureCerts": true,
+        });
         let created = browser.call("", json!({ "capabilities": { "alwaysMatch": options } }));
         browser.session += &format!("/{}", created["sessionId"].as_str().unwrap());
         browser
@@ -54,9 +58,15 @@ impl<'a> Browser<'a> {
 
     #[track_caller]
     fn act(&self, selector: &str, action: &str, body: Value) {
-        let found = self.call("/element", json!({ "using": "css selector", "value": selector }));
-        let id = found.as_object().unwrap().values().next().unwrap().as_str().unwrap();
-        self.call(&format!("/element/{id}/{action}"), body);
+        // The page may be about to show the element, or to replace it.
+        wait_for(selector, || {
+            let found =
+                self.try_call("/element", json!({ "using": "css selector", "value": selector }));
+            let id = found.as_object().filter(|it| it.len() == 1)?.values().next()?.as_str()?;
+            self.try_call(&format!("/element/{id}/{action}"), body.clone())["error"]
+                .is_null()
+                .then_some(())
+        });
     }
 
     pub(crate) fn open(&self, url: &str) {
@@ -74,9 +84,30 @@ impl<'a> Browser<'a> {
         self.act(selector, "value", json!({ "text": text }));
     }
 
+    /// `file` may have several lines, each with a file.
     #[track_caller]
     pub(crate) fn choose(&self, selector: &str, file: &str) {
-        self.act(selector, "value", json!({ "text": self.desk.path(file) }));
+        let paths =
+            Vec::from_iter(file.lines().map(|file| self.desk.path(file).display().to_string()));
+        self.act(selector, "value", json!({ "text": paths.join("\n") }));
+    }
+
+    pub(crate) fn evaluate(&self, expression: &str) -> Value {
+        self.call("/execute/sync", json!({ "script": format!("return {expression}"), "args": [] }))
+    }
+
+    #[track_caller]
+    pub(crate) fn lacks(&self, text: &str) {
+        let page = self.evaluate("document.body.innerText");
+        assert!(!page.as_str().unwrap().contains(text), "{page}");
+    }
+
+    /// Clicks, and waits for the download `name`.
+    #[track_caller]
+    pub(crate) fn download(&self, selector: &str, name: &str) {
+        self.click(selector);
+        let path = self.desk.path("downloads").join(name);
+        wait_for(name, || fs::metadata(&path).ok().filter(|file| file.len() > 0));
     }
 
     /// Waits until the expression is true. While a page loads, it may fail.
@@ -93,17 +124,35 @@ impl<'a> Browser<'a> {
         self.until(&format!("document.body.innerText.includes({})", json!(text)));
     }
 
-    /// Leaves a picture in `target/tmp`, for whoever changes a page.
+    /// Checks that the page fits a phone and a desktop. Leaves a picture of each in `target/tmp`,
+    /// for whoever changes a page.
+    #[track_caller]
     pub(crate) fn screenshot(&self, name: &str) {
         let (session, folder) = (&self.session, env!("CARGO_TARGET_TMPDIR"));
-        self.desk.ok(&format!(
-            "curl -sS {session}/screenshot | cut -d '\"' -f 4 | base64 -d > '{folder}/osrtlp-{name}.png'"
-        ));
+        for width in [390, 1280] {
+            let size =
+                json!({ "width": width, "height": 1100, "deviceScaleFactor": 1, "mobile": false });
+            self.call(
+                "/goog/cdp/execute",
+                json!({ "cmd": "Emulation.setDeviceMetricsOverride", "params": size }),
+            );
+            self.desk.ok(&format!(
+                "curl -sS {session}/screenshot | cut -d '\"' -f 4 | base64 -d > '{folder}/osrtlp-{name}-{width}.png'"
+            ));
+            let overflows =
+                "[document.documentElement, ...document.querySelectorAll('section, dl')]
+                .some((part) => part.scrollWidth > part.clientWidth)";
+            assert_eq!(self.evaluate(overflows), false, "{name} at {width} px");
+        }
     }
 }
 
 impl Drop for Browser<'_> {
     fn drop(&mut self) {
+        if thread::panicking() {
+            let script = json!({ "script": "return document.body.innerText", "args": [] });
+            eprintln!("The page: {}", self.try_call("/execute/sync", script));
+        }
         let _ = self.agent.delete(&self.session).call();
     }
 }

@@ -38,7 +38,8 @@ fn wrong_calls_are_explained() {
     desk.says(&format!("{init}Z --chain 1m,0s"), 1, "from 1s to 366d");
     desk.says(&format!("{SOLVE} --submit example.edu"), 2, "not a server's address");
     desk.says(&SOLVE.replace("essay.txt", "missing.txt"), 1, "missing.txt: No such file");
-    desk.says(&SOLVE.replace("essay.txt", "bin"), 1, "not a regular file");
+    desk.says(&SOLVE.replace("essay.txt", "/dev/null"), 1, "not a regular file");
+    desk.says("osrtlp", 2, "Usage");
     desk.says(&SOLVE.replace("puzzle.pem", "ca.crt"), 1, "ca.crt: not a puzzle certificate");
     desk.says("osrtlp inspect essay.txt", 1, "not a puzzle, a proof");
     desk.says(VERIFY, 1, "there is no such proof");
@@ -102,7 +103,8 @@ fn a_folder_gets_a_row_for_each_document() {
     let desk = Desk::with_course(3600, SLOW, "");
     desk.ok(&format!(
         "{SOLVE} --for 0s; mkdir -p inbox/ada inbox/eve; cp -r essay.txt* inbox/ada
-         cp essay.txt inbox/eve/unproven.txt; cp essay.txt.osr inbox/eve/missing.txt.osr"
+         cp essay.txt inbox/eve/unproven.txt; echo Lost. > lost; {} --for 0s; cp lost.osr inbox/eve",
+        SOLVE.replace("essay.txt", "lost")
     ));
     let reports = desk.json("osrtlp verify inbox --dir course --json", 1);
     let valid: Vec<_> = reports.as_array().unwrap().iter().map(|report| &report["valid"]).collect();
@@ -165,4 +167,73 @@ fn it_keeps_the_machine_awake_or_says_that_it_cannot() {
     assert!(!desk.path("released").exists() && !solver.output().contains("cannot keep"));
     solver.kill();
     wait_for("its release", || desk.path("released").exists().then_some(()));
+}
+
+#[test]
+fn a_folder_or_several_files_are_one_archive_that_resumes() {
+    let desk = Desk::with_course(3600, SLOW, "");
+    desk.ok(
+        "mkdir -p project/src; echo 1 > project/src/é.c; echo 2 > project/notes; echo 3 > b.txt",
+    );
+    let solve = SOLVE.replace("essay.txt", "project/");
+    desk.ok(&format!("{solve} --for 50ms; touch project/notes project/.DS_Store"));
+    let (_, warnings) = desk.exits(&format!("{solve} --for 0s"), 0);
+    assert!(!warnings.contains("differs"), "{warnings}");
+    assert!(
+        desk.json("osrtlp verify project.zip --dir course --json", 0)["squarings"].as_u64()
+            > Some(0)
+    );
+    desk.ok("rm project/.DS_Store; LC_ALL=C.UTF-8 unzip -q project.zip -d out; diff -r project out/project");
+    desk.says(
+        &format!("echo 4 > project/notes; {solve} --for 0s"),
+        0,
+        "differs from the frozen copy",
+    );
+
+    let several = SOLVE.replace("essay.txt", "essay.txt b.txt") + " --for 0s";
+    desk.says(&format!("zip -q essay.zip b.txt; {several}"), 1, "essay.zip: it exists already");
+    desk.ok(&format!("{several} --archive both.zip"));
+    assert_eq!(desk.ok("unzip -Z1 both.zip; unzip -Z1 essay.zip"), "b.txt\nessay.txt\nb.txt\n");
+}
+
+#[test]
+fn anyone_can_check_a_proof_by_squaring_again() {
+    for scheme in ["", "--chain 1s"] {
+        let desk = Desk::with_course(3600, SLOW, scheme);
+        let mut solver = desk.start(&format!("{SOLVE} --json --checkpoint-every 20ms"));
+        wait_for("credit", || (solver.counts().last() > Some(&SLOW)).then_some(()));
+        solver.interrupt();
+        solver.ends_with(0);
+        let at = format!("--received {} --json", in_seconds(0));
+        let with_key =
+            desk.json(&format!("{VERIFY} {at}; mv course/puzzle.pem .; rm -r course"), 0);
+        let public = format!("osrtlp verify essay.txt --puzzle puzzle.pem {at}");
+        let (report, progress) = desk.exits(&public, 0);
+        assert_eq!(serde_json::from_str::<Value>(&report).unwrap(), with_key);
+        assert!(progress.contains("Squaring again: 100%"), "{progress}");
+        desk.says(&format!("echo More. >> essay.txt; {public}"), 1, "the document is not the one");
+    }
+}
+
+#[test]
+fn a_mistyped_name_or_year_grants_nothing_until_it_is_confirmed() {
+    let desk = Desk::with_course(3600, SLOW, "");
+    let (_server, url) = desk.serve("");
+    crate::server::post(&desk, &url, "-F 'author=Ada Lovelace' -F document=@essay.txt", 200);
+    let deadline = || desk.json("osrtlp list --dir course --json", 0)[0]["deadline"].clone();
+    let (before, soon, next_year) = (deadline(), in_seconds(7200), in_seconds(366 * 86_400));
+    let extend = "osrtlp extend --dir course --deadline";
+    desk.says(
+        &format!("{extend} {soon} --author 'Ada Lovelance'"),
+        1,
+        "nearest names are \"Ada Lovelace\"",
+    );
+    desk.says(&format!("{extend} {next_year}"), 1, "check the year");
+    desk.says(&format!("{extend} {soon} --author Eve"), 0, "Nobody of that name has handed in");
+    assert_eq!(deadline(), before);
+
+    desk.says(&format!("{extend} {soon} --author 'ada lovelace'"), 0, "Ada Lovelace has until");
+    assert_eq!(deadline(), soon.to_string());
+    desk.ok(&format!("{extend} {next_year} --yes"));
+    assert_eq!(deadline(), next_year.to_string());
 }

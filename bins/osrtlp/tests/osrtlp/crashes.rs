@@ -11,11 +11,6 @@ fn proven(desk: &Desk) -> u64 {
     report.squarings
 }
 
-/// Spread evenly below `limit`, in no order.
-fn moment(round: u32, limit: Duration) -> Duration {
-    limit.mul_f64((f64::from(round) * 0.618_034).fract())
-}
-
 #[test]
 fn two_hundred_kills_lose_one_checkpoint_at_most() {
     let desk = Desk::with_course(3600, SLOW, "");
@@ -134,4 +129,105 @@ fn a_document_larger_than_the_memory_allowed_is_streamed() {
     ));
     let peak = desk.ok(&format!("awk '/VmHWM/ {{ print $2 }}' /proc/{}/status", server.child.id()));
     assert!(peak.trim().parse::<u64>().unwrap() < LIMIT_KB, "{peak}");
+}
+
+/// Runs `command` once to see how long it takes, and then kills it at moments within that time.
+/// `prepare` runs before each start, and `check` after each end.
+fn kill_throughout(desk: &Desk, command: &str, prepare: impl Fn(), check: impl Fn()) {
+    prepare();
+    let start = Instant::now();
+    desk.start(command).ends_with(0);
+    let duration = start.elapsed();
+    check();
+    for round in 1..=12 {
+        prepare();
+        let mut process = desk.start(command);
+        thread::sleep(moment(round, duration));
+        process.kill();
+        check();
+    }
+}
+
+#[test]
+fn a_kill_during_the_migration_loses_nothing() {
+    let desk = Desk::new();
+    let sample =
+        concat!(env!("CARGO_MANIFEST_DIR"), "/../../crates/submit/tests/samples/v1/course");
+    desk.ok(&format!("cp -r '{sample}' first"));
+    let open = |folder: &str| {
+        rusqlite::Connection::open(desk.path(folder).join("store/submissions.db")).unwrap()
+    };
+    let more = "WITH RECURSIVE n(i) AS (SELECT 4 UNION ALL SELECT i + 1 FROM n WHERE i < 5000)
+        INSERT INTO submissions SELECT i, 's' || i, randomblob(32), 'a', NULL, NULL FROM n;
+        INSERT INTO stamps SELECT id, id, id, id, NULL FROM submissions WHERE id > 3;";
+    open("first").execute_batch(&(desk.read("first/store/submissions.sql") + more)).unwrap();
+
+    // It migrates, and then does next to nothing.
+    let migrate = "osrtlp group --dir course";
+    let prepare = || drop(desk.ok("rm -rf course; cp -r first course"));
+    kill_throughout(&desk, migrate, prepare, || {
+        desk.ok(migrate);
+        let sql = "SELECT (SELECT count(*) FROM submissions JOIN arrivals ON submission = submissions.id),
+            (SELECT count(*) FROM adjustments), (SELECT count(*) FROM tokens),
+            (SELECT * FROM pragma_integrity_check)";
+        let found: (i64, i64, i64, String) =
+            open("course").query_row(sql, [], |row| row.try_into()).unwrap();
+        assert_eq!(found, (5000, 2, 3, "ok".to_owned()));
+    });
+}
+
+#[test]
+fn a_backup_is_whole_or_absent_while_uploads_arrive_and_it_is_killed() {
+    let desk = Desk::with_term();
+    let (_server, url) = desk.serve("");
+    let tokens = desk.tokens();
+    let _uploads = desk.start(&format!(
+        "sh -ec 'for n in $(seq 90); do for token in {} {}; do
+             seq -f $token-$n-%g 2000 > upload
+             curl -sSf -F token=$token -F document=@upload {url}/essay1/submissions; sleep 0.03
+         done; done'",
+        tokens["2"], tokens["3"]
+    ));
+    let versions = |term: &str| desk.json(&format!("osrtlp list --dir {term}/essay1 --json"), 0);
+    let acknowledged =
+        wait_for("uploads", || Some(column(&versions("term"), "sha256")).filter(|it| it.len() > 3));
+    let check = || {
+        if desk.path("copy").exists() {
+            let copied = versions("copy");
+            assert!(!column(&copied, "file_received").contains(&"null".to_owned()), "{copied}");
+            assert!(acknowledged.iter().all(|sha256| column(&copied, "sha256").contains(sha256)));
+            desk.ok("cd copy/essay1/store/documents; for name in *; do echo \"$name  $name\"; done | sha256sum -c");
+        }
+    };
+    let backup = "osrtlp backup --dir term --out copy";
+    kill_throughout(&desk, backup, || drop(desk.ok("rm -rf copy")), check);
+
+    desk.ok(&format!("rm -rf copy; {backup}; test ! -e copy.partial"));
+    desk.says(backup, 1, "it is not empty");
+    let restored = desk.start("osrtlp serve --dir copy --listen 127.0.0.1:0");
+    let url = restored.line_after("Upload page: ") + "essay2";
+    crate::server::post(
+        &desk,
+        &url,
+        &format!("-F token={} -F document=@essay.txt", tokens["1"]),
+        200,
+    );
+    assert_eq!(desk.ok("stat -c %a copy copy/essay1/puzzle.key"), "700\n600\n");
+}
+
+#[test]
+fn a_document_that_a_copy_lacks_is_reported_and_can_be_sent_again() {
+    let desk = Desk::with_course(3600, SLOW, "");
+    let (server, url) = desk.serve("");
+    desk.ok(&format!("{SOLVE} --submit {url}; rm course/store/documents/*"));
+    drop(server);
+    desk.says("osrtlp backup --dir course --out copy", 1, "missing or damaged");
+    desk.says("osrtlp list --dir course", 0, "FILE MISSING");
+    let (server, url) = desk.serve("");
+    server.line_after("is missing or cut short: it is essay.txt by Ada");
+    desk.says(
+        &format!("{SOLVE} --submit {url}; osrtlp list --dir course --students"),
+        0,
+        "1 on time",
+    );
 }

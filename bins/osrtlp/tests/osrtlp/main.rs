@@ -1,15 +1,20 @@
-//! The real command, with curl, OpenSSL and Chromium as its counterparts. All on loopback.
+//! The real command, with curl, OpenSSL, nginx and Chromium as its counterparts. All on loopback.
 
 #![cfg(unix)]
 
 mod browser;
 mod commands;
 mod crashes;
+mod lms;
 mod outage;
 mod pages;
+mod proxies;
 mod server;
+mod term;
+mod wizard;
 
 use std::{
+    collections::HashMap,
     fs::{self, File},
     path::PathBuf,
     process::{Child, Command, Output},
@@ -24,6 +29,13 @@ use tempfile::TempDir;
 
 const SOLVE: &str = "osrtlp solve essay.txt --puzzle course/puzzle.pem --author Ada --allow-sleep";
 const VERIFY: &str = "osrtlp verify essay.txt --dir course";
+
+const ROSTER: &str = "id,name,email
+1,Ada Lovelace,ada@example.edu
+2,Wei Zhang,wei@example.edu
+3,Wei Zhang,zhang@example.edu
+4,Émile Borel,emile@example.edu
+";
 
 /// Any machine is faster than this, however loaded.
 const SLOW: u64 = 5000;
@@ -67,6 +79,31 @@ impl Desk {
             "osrtlp init --dir course --name 'Essay 1' --deadline {deadline} --rate {rate} {options}"
         ));
         desk
+    }
+
+    /// Also with `term`: the assignments `essay1` and `essay2`, due in an hour, and a roster.
+    fn with_term() -> Self {
+        let (desk, deadline) = (Self::new(), in_seconds(3600));
+        desk.write("roster.csv", ROSTER);
+        desk.ok(&format!(
+            "for n in 1 2; do
+                 osrtlp init --dir term/essay$n --name \"Essay $n\" --deadline {deadline} --rate {SLOW}
+             done
+             osrtlp roster --dir term roster.csv"
+        ));
+        desk
+    }
+
+    /// The term's tokens by student id.
+    fn tokens(&self) -> HashMap<String, String> {
+        let holders = self.json("osrtlp token --dir term --list --json", 0);
+        let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
+        holders.as_array().unwrap().iter().map(|it| (text(&it["id"]), text(&it["token"]))).collect()
+    }
+
+    fn write(&self, name: &str, content: impl AsRef<[u8]>) {
+        fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
+        fs::write(self.path(name), content).unwrap();
     }
 
     fn path(&self, name: &str) -> PathBuf {
@@ -122,13 +159,15 @@ impl Desk {
         }
     }
 
-    /// The server, and its address without the last slash.
+    /// The server of `term` or else of `course`, and its address without the last slash.
     fn serve(&self, options: &str) -> (Process, String) {
         self.serve_at("127.0.0.1:0", options)
     }
 
     fn serve_at(&self, address: &str, options: &str) -> (Process, String) {
-        let server = self.start(&format!("osrtlp serve --dir course --listen {address} {options}"));
+        let folder = if self.path("term").exists() { "term" } else { "course" };
+        let server =
+            self.start(&format!("osrtlp serve --dir {folder} --listen {address} {options}"));
         let url = server.line_after("Upload page: ").trim_end_matches('/').to_owned();
         (server, url)
     }
@@ -191,4 +230,15 @@ fn vacant_address() -> String {
     let host = if cfg!(target_os = "linux") { COUNT.fetch_add(1, Relaxed) } else { 1 };
     let socket = std::net::TcpListener::bind(format!("127.0.0.{host}:0")).unwrap();
     socket.local_addr().unwrap().to_string()
+}
+
+/// One field of each object in a list, as text.
+fn column(rows: &Value, field: &str) -> Vec<String> {
+    let text = |value: &Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
+    rows.as_array().unwrap().iter().map(|row| text(&row[field])).collect()
+}
+
+/// Spread evenly below `limit`, in no order.
+fn moment(round: u32, limit: Duration) -> Duration {
+    limit.mul_f64((f64::from(round) * 0.618_034).fract())
 }

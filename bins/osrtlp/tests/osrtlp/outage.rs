@@ -21,6 +21,8 @@ fn the_solver_runs_on_until_the_server_returns() {
         let time = |field: &str| receipt[field].as_str().unwrap().parse::<Time>().unwrap();
         assert!(time("finished_by") <= time("deadline") && time("deadline") < time("received"));
 
+        assert_eq!(receipt["server_reachable"], false);
+
         let unproven = format!("curl -sS -F author=Eve -F document=@essay.txt {url}/submissions");
         assert_eq!(desk.json(&unproven, 0)["on_time"], false);
     }

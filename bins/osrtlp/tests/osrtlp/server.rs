@@ -10,14 +10,14 @@ use super::*;
 const ADMIN: &str = "curl -sS -H \"Authorization: Bearer $(cat course/admin.token)\"";
 
 #[track_caller]
-fn post(desk: &Desk, url: &str, fields: &str, status: u16) -> Value {
+pub(crate) fn post(desk: &Desk, url: &str, fields: &str, status: u16) -> Value {
     let code = desk.ok(&format!("curl -sS -o answer -w %{{http_code}} {fields} {url}/submissions"));
     assert_eq!(code, status.to_string(), "{fields}: {}", desk.read("answer"));
     serde_json::from_str(&desk.read("answer")).unwrap()
 }
 
 #[track_caller]
-fn refused(desk: &Desk, url: &str, fields: &str, status: u16, reason: &str) {
+pub(crate) fn refused(desk: &Desk, url: &str, fields: &str, status: u16, reason: &str) {
     let answer = post(desk, url, fields, status);
     assert!(answer["error"].as_str().unwrap().contains(reason), "{answer}");
 }
@@ -229,4 +229,159 @@ fn only_the_wizards_own_page_can_drive_it() {
 
     desk.ok(&format!("osrtlp init --dir other --name B --rate 1 --deadline {}", in_seconds(60)));
     assert_eq!(status(&ours.replace("course/", "other/"), "puzzle"), "400");
+}
+
+#[test]
+fn the_last_version_sent_counts_and_totals_count_students() {
+    let desk = Desk::with_course(3600, SLOW, "");
+    let (_server, url) = desk.serve("");
+    desk.ok("echo A > a; echo B > b; echo C > c");
+    let send = |file: &str| post(&desk, &url, &format!("-F author=Ada -F document=@{file}"), 200);
+    let counting =
+        || desk.json("osrtlp list --dir course --students --json", 0)[0]["work"]["file"].clone();
+    for file in ["a", "b", "a"] {
+        assert_eq!((&send(file)["counts"], counting()), (&true.into(), file.into()));
+    }
+    // After the deadline, neither a new version nor an old one displaces it.
+    desk.ok(&format!("osrtlp extend --dir course --deadline {}; sleep 0.01", in_seconds(0)));
+    for file in ["c", "b"] {
+        assert_eq!((&send(file)["counts"], counting()), (&false.into(), "a".into()));
+    }
+    desk.says("osrtlp list --dir course --students", 0, "1 on time, 0 late, 0 file missing");
+}
+
+#[test]
+fn a_proof_alone_is_file_missing_and_a_changed_document_is_told_so() {
+    let desk = Desk::with_course(3600, SLOW, "");
+    let (_server, url) = desk.serve("");
+    desk.ok(&format!("{SOLVE} --for 0s; echo Improved. >> essay.txt"));
+    post(&desk, &url, "-F proof=@essay.txt.osr", 200);
+    desk.ok(&format!("osrtlp extend --dir course --deadline {}; sleep 0.01", in_seconds(0)));
+    let changed = post(&desk, &url, "-F author=Ada -F document=@essay.txt", 200);
+    assert!(changed["warnings"].as_str().unwrap().contains("send the frozen copy"), "{changed}");
+    let totals = "osrtlp list --dir course --students";
+    desk.says(totals, 0, "0 on time, 0 late, 1 file missing");
+    post(&desk, &url, "-F author=ADA -F document=@essay.txt.work/frozen/essay.txt", 200);
+    desk.says(totals, 0, "1 on time, 0 late, 0 file missing");
+}
+
+#[test]
+fn a_wrong_file_draws_a_warning_and_displaces_no_document() {
+    let desk = Desk::with_course(3600, SLOW, "");
+    let (_server, url) = desk.serve("");
+    desk.ok(&format!("{SOLVE} --for 0s; : > empty.pdf"));
+    let send = |file: &str| post(&desk, &url, &format!("-F author=Ada -F document=@{file}"), 200);
+    let real = send("essay.txt");
+    assert_eq!((&real["size"], &real["warnings"]), (&10.into(), &Value::Null));
+    for (file, warning) in
+        [("empty.pdf", "empty"), ("essay.txt.osr", "a proof"), ("course/puzzle.pem", "puzzle")]
+    {
+        let answer = send(file);
+        assert!(
+            answer["warnings"].as_str().unwrap().contains(warning) && answer["counts"] == false,
+            "{answer}"
+        );
+    }
+    desk.says(&(SOLVE.replace("essay.txt", "empty.pdf") + " --for 0s"), 0, "the file is empty");
+}
+
+#[test]
+fn a_name_in_another_case_than_the_tokens_keeps_its_credit() {
+    let desk = Desk::with_course(3600, SLOW, "");
+    let (_server, url) = desk.serve("");
+    let tokens = desk.json("osrtlp token --dir course Ada --json", 0);
+    desk.ok(&(SOLVE.replace("Ada", "ADA") + " --for 50ms"));
+    let credit = desk.json(&format!("{VERIFY} --json"), 0)["squarings"].as_u64();
+    desk.ok(&format!("{SOLVE} --submit {url} --token {}", tokens["Ada"].as_str().unwrap()));
+    let stored = &desk.json("osrtlp list --dir course --json", 0)[0];
+    assert!(stored["author"] == "Ada" && stored["squarings"].as_u64() >= credit, "{stored}");
+}
+
+#[test]
+fn downloads_have_distinct_names_and_csv_files_suit_excel() {
+    let desk = Desk::with_course(3600, SLOW, "");
+    let (_server, url) = desk.serve("");
+    let fallback = |author: &str| {
+        let fields = format!("-F author={author} -F 'document=@essay.txt;filename=a%22b%22.txt'");
+        let answer = post(&desk, &url, &fields, 200);
+        assert_eq!(answer["file"], "a_b_.txt");
+        let head = desk
+            .ok(&format!("{ADMIN} -i {url}/admin/submissions/{}/document", answer["submission"]));
+        head.split('"').nth(1).unwrap().to_owned()
+    };
+    assert_ne!(fallback("أحمد"), fallback("محمد"));
+    let printed =
+        desk.ok("osrtlp list --dir course --out list.csv; osrtlp list --dir course --csv");
+    assert_eq!(desk.read("list.csv"), format!("\u{feff}{printed}"));
+}
+
+#[test]
+fn browsers_get_pages_for_errors_and_keep_what_they_typed() {
+    let desk = Desk::with_course(3600, SLOW, "");
+    let (server, url) = desk.serve("--requests-per-minute 2");
+    let browser = "curl -sS -H 'Accept: text/html'";
+    desk.says(
+        &format!("{browser} -F author=Ada {url}/submissions"),
+        0,
+        "name=\"author\" value=\"Ada\"",
+    );
+    desk.says(&format!("{browser} {url}/nowhere"), 0, "<h1>Not found");
+    desk.says(&format!("{browser} {url}/"), 0, ">Too many requests");
+    server.line_after("raise --requests-per-minute");
+}
+
+#[test]
+fn signing_out_ends_the_session_on_the_server() {
+    let desk = Desk::with_course(3600, SLOW, "");
+    let (_server, url) = desk.serve("");
+    let status =
+        |request: &str| desk.ok(&format!("curl -sS -b jar -o page -w %{{http_code}} {request}"));
+    desk.ok(&format!("curl -sS -c jar -d token=$(cat course/admin.token) {url}/login"));
+    assert_eq!(status(&format!("-d form_key=guess {url}/logout")), "403");
+    assert_eq!(status(&format!("{url}/admin")), "200");
+    let key =
+        desk.read("page").split_once("name=\"form_key\" value=\"").unwrap().1[..32].to_owned();
+    assert_eq!(status(&format!("-d form_key={key} {url}/logout")), "303");
+    assert_eq!(status(&format!("{url}/admin")), "401");
+}
+
+#[test]
+fn a_class_behind_one_address_gets_in_all_at_once() {
+    let desk = Desk::with_course(3600, SLOW, "");
+    let (_server, url) = desk.serve("");
+    let connect = |_| TcpStream::connect(url.trim_start_matches("http://")).unwrap();
+    let part = "--b\r\nContent-Disposition: form-data; name=";
+    let begin = |(n, mut socket): (usize, TcpStream)| {
+        let body = format!("{part}author\r\n\r\ns{n}\r\n{part}document; filename=a\r\n\r\n{n}\r\n");
+        let head = "POST /submissions HTTP/1.1\r\nHost: test\r\nConnection: close\r\n\
+                    Content-Type: multipart/form-data; boundary=b\r\nContent-Length:";
+        write!(socket, "{head} {}\r\n\r\n{body}", body.len() + "--b--".len()).unwrap();
+        socket
+    };
+    let mut sockets = Vec::from_iter((0..200).map(connect).enumerate().map(begin));
+    sockets.iter_mut().for_each(|socket| socket.write_all(b"--b--").unwrap());
+    for socket in sockets {
+        assert!(io::read_to_string(socket).unwrap().contains("\"on_time\":true"));
+    }
+    let codes = desk
+        .ok(&format!("curl -sS -o page -w '%{{http_code}}\n' '{url}/upload.js?[1-1500]' | uniq"));
+    assert_eq!(codes, "200\n");
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_full_disk_is_a_507_and_loses_nothing() {
+    let desk = Desk::with_course(3600, SLOW, "");
+    desk.ok("mkdir small; head -c 300000 /dev/urandom > large");
+    let server = desk.start(
+        "unshare --map-root-user --mount sh -ec 'mount -t tmpfs -o size=2m none small
+         cp -r course small; exec osrtlp serve --dir small/course --listen 127.0.0.1:0'",
+    );
+    let url = server.line_after("Upload page: ").trim_end_matches('/').to_owned();
+    let filler = format!("/proc/{}/cwd/small/filler", server.child.id());
+    desk.ok(&format!("{SOLVE} --for 0s; head -c 3000000 /dev/zero > {filler} || :"));
+    refused(&desk, &url, "-F author=Ada -F document=@large", 507, "disk is full");
+    refused(&desk, &url, "-F proof=@essay.txt.osr", 507, "disk is full");
+    desk.ok(&format!("rm {filler}"));
+    assert_eq!(post(&desk, &url, "-F author=Ada -F document=@large", 200)["submission"], 1);
 }

@@ -1,5 +1,6 @@
-//! Keeps the machine awake through the system's own tool.
+//! Keeps the machine awake: on Windows by a system call, and elsewhere by the system's own tool.
 
+#[cfg(not(windows))]
 use std::{
     io::{Read, Write},
     process::{ChildStdin, Command, Stdio},
@@ -9,11 +10,28 @@ use std::{
 const WARNING: &str = "cannot keep this machine awake; turn off its sleep and leave the lid open, \
                        since a sleeping machine earns no credit";
 
+/// Windows ends the request with the thread that made it.
+#[cfg(windows)]
+pub(super) struct Awake {
+    _request: Option<keepawake::KeepAwake>,
+}
+
+#[cfg(windows)]
+impl Awake {
+    /// Calls `warn` if it cannot be done.
+    pub(super) fn request(warn: impl FnOnce(String) + Send + 'static) -> Self {
+        let request = keepawake::Builder::default().idle(true).create();
+        Self { _request: request.inspect_err(|_| warn(WARNING.to_owned())).ok() }
+    }
+}
+
 /// The tool holds its lock while `cat` reads our pipe, so it ends with us even if we are killed.
+#[cfg(not(windows))]
 pub(super) struct Awake {
     _pipe: Option<ChildStdin>,
 }
 
+#[cfg(not(windows))]
 impl Awake {
     /// Calls `warn` from another thread if it cannot be done.
     pub(super) fn request(warn: impl FnOnce(String) + Send + 'static) -> Self {

@@ -32,7 +32,7 @@ impl Snapshot {
 pub(crate) struct Plan {
     /// Until the proof can first be needed.
     pub(crate) undisturbed: f64,
-    /// Until it can last be needed.
+    /// Until the proof can last be needed.
     pub(crate) at_most: f64,
 }
 
@@ -52,7 +52,7 @@ impl Plan {
     }
 }
 
-/// [`Engine::advance`], or a stand-in for it.
+/// [`Engine::advance`], or a test's replacement for it.
 pub(crate) type Advance =
     Box<dyn FnMut(&mut Engine, &Control, Plan) -> Result<(), PuzzleError> + Send>;
 

@@ -19,9 +19,9 @@ use cll_puzzles::CancelToken;
 pub use progress::Progress;
 pub use session::solve;
 pub use upload::Destination;
-pub(crate) use workspace::WORK_SUFFIX;
+pub(crate) use workspace::{WORK_SUFFIX, fallback_path, frozen_path};
 
-use crate::{Name, Report, sync::lock, terms::YEAR};
+use crate::{Error, Name, Report, sync::lock, terms::YEAR};
 
 /// What [`solve`] is to do.
 #[derive(Debug, Clone)]
@@ -29,7 +29,7 @@ use crate::{Name, Report, sync::lock, terms::YEAR};
 pub struct Job {
     /// The finished document. The proof and the receipt are written beside it.
     pub document: PathBuf,
-    /// Its author.
+    /// The document's author.
     pub author: Name,
     /// How much longer to solve: 366 days, which is the most, unless changed.
     pub duration: Duration,
@@ -39,6 +39,8 @@ pub struct Job {
     pub restart: bool,
     /// Asks the system not to sleep. On unless changed.
     pub keep_awake: bool,
+    /// Off for the wizard, which shows the current [`UploadState`] in place of past failures.
+    pub(crate) notifies_of_uploads: bool,
 }
 
 impl Job {
@@ -51,15 +53,26 @@ impl Job {
             checkpoint_every: Duration::from_secs(1),
             restart: false,
             keep_awake: true,
+            notifies_of_uploads: true,
         }
     }
 }
 
-/// Steers [`solve`] from other threads. Clones share their state.
+/// Controls [`solve`] from other threads. Clones share their state.
 #[derive(Debug, Clone, Default)]
 pub struct Controls {
     stop: CancelToken,
-    destination: Arc<Mutex<Option<Destination>>>,
+    upload: Arc<Mutex<UploadState>>,
+}
+
+/// Where a solver uploads, and how that has gone so far.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct UploadState {
+    pub(crate) destination: Option<Destination>,
+    /// Why the last attempt at this destination failed.
+    pub(crate) failure: Option<Error>,
+    /// The server's verdict on the proof, which is sent before the document.
+    pub(crate) verdict: Option<Report>,
 }
 
 impl Controls {
@@ -75,15 +88,34 @@ impl Controls {
 
     /// Makes the solver try to upload to `destination`, until that succeeds.
     pub fn submit_to(&self, destination: Destination) {
-        *lock(&self.destination) = Some(destination);
+        self.set_destination(Some(destination));
+    }
+
+    pub(crate) fn set_destination(&self, destination: Option<Destination>) {
+        let mut upload = lock(&self.upload);
+        if upload.destination != destination {
+            *upload = UploadState { destination, ..UploadState::default() };
+        }
+    }
+
+    pub(crate) fn upload_state(&self) -> UploadState {
+        lock(&self.upload).clone()
+    }
+
+    /// Records the outcome of an attempt, unless the destination has changed since it began.
+    fn record(&self, destination: &Destination, outcome: impl FnOnce(&mut UploadState)) {
+        let mut upload = lock(&self.upload);
+        if upload.destination.as_ref() == Some(destination) {
+            outcome(&mut upload);
+        }
     }
 
     fn destination(&self) -> Option<Destination> {
-        lock(&self.destination).clone()
+        lock(&self.upload).destination.clone()
     }
 }
 
-/// What [`solve`] has to say while it runs.
+/// What [`solve`] reports while it runs.
 #[derive(Debug, Clone)]
 #[non_exhaustive]
 pub enum Event {

@@ -17,15 +17,15 @@ use crate::{
 pub struct Progress {
     /// The squarings that the proof holds.
     pub squarings: u64,
-    /// What they are worth.
+    /// The credit that those squarings earn.
     pub credit_seconds: f64,
     /// The proven time, if the proof arrived now.
     pub finished_by: Time,
-    /// Whether that would be on time.
+    /// Whether a proof that arrived now would be on time.
     pub on_time: bool,
     /// This machine's recent speed.
     pub squarings_per_second: u64,
-    /// The same, as a multiple of the reference rate.
+    /// That speed as a multiple of the reference rate.
     pub relative_speed: f64,
     /// The last moment for an upload at this speed, unless that has passed.
     pub covered_until: Option<Time>,

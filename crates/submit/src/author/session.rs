@@ -1,4 +1,4 @@
-//! One sitting of the solver. Squaring has a thread to itself, so that neither a slow disk, a dead
+//! One run of the solver. Squaring has a thread to itself, so that neither a slow disk, a dead
 //! network nor a stuck terminal costs credit.
 
 use std::{
@@ -25,6 +25,7 @@ use crate::{
     disk::Digest,
     error::{Result, invalid},
     sync::lock,
+    wrong_file::WrongFile,
 };
 
 const MEASURE_FOR: Duration = Duration::from_millis(200);
@@ -58,6 +59,9 @@ pub(crate) fn solve_by(
         warned |= text == workspace::differs(&job.document);
         on_event(Event::Notice(text));
     })?;
+    if let Ok(Some(kind)) = WrongFile::of_file(&workspace.frozen) {
+        on_event(Event::Notice(format!("{}; check that it is the right one", kind.warning())));
+    }
     let speed =
         squarings_per_second(puzzle.terms.keys.size(), MEASURE_FOR.min(job.checkpoint_every));
     let (messages, inbox) = mpsc::sync_channel(8);
@@ -76,7 +80,7 @@ pub(crate) fn solve_by(
         Awake::request(move |warning| session.notify(warning))
     });
     let squaring = session.spawn(move |session| session.square(engine, advance));
-    // These two may be stuck in a slow call when we return. They write no file.
+    // These two threads may be in a slow call when this function returns. They write no file.
     let (original, frozen) = (workspace.original.clone(), workspace.frozen.clone());
     if !warned {
         session.spawn(move |session| session.watch(&original));
@@ -85,7 +89,8 @@ pub(crate) fn solve_by(
 
     let (mut receipt, mut saving) = (None, true);
     loop {
-        // It ends without a word only by a panic. Asked first, so that no message is left unread.
+        // The squaring thread ends without a message only by a panic. Check that before receiving,
+        // so that no message is left unread.
         let has_died = squaring.is_finished();
         match inbox.recv_timeout(POLL) {
             Ok(Message::Checkpoint) => {
@@ -140,6 +145,7 @@ pub(super) struct Session {
     pub(super) controls: Controls,
     /// The checked work so far, and the squarings per second of late.
     pub(super) latest: Mutex<(Snapshot, f64)>,
+    /// Cancelled when the session ends, which stops its threads.
     pub(super) over: CancelToken,
     pub(super) messages: SyncSender<Message>,
 }
@@ -160,7 +166,7 @@ impl Session {
     }
 
     pub(super) fn send(&self, message: Message) {
-        // It fails only once `solve` has returned.
+        // Sending fails only once `solve` has returned.
         let _ = self.messages.send(message);
     }
 

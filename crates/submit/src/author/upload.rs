@@ -1,24 +1,38 @@
 //! One attempt to hand in a proof or a document.
 
-use std::{fmt, io::Read, path::Path, sync::Arc, time::Duration};
-
-use serde_json::Value;
-use ureq::{
-    Agent, SendBody,
-    http::Uri,
-    tls::{Certificate, RootCerts, TlsConfig},
+use std::{
+    env, fmt,
+    io::Cursor,
+    path::Path,
+    pin::pin,
+    sync::{Arc, Mutex},
+    time::{Duration, Instant},
 };
 
+use axum::http::Uri;
+use futures_util::StreamExt;
+use reqwest::{Body, RequestBuilder, header, redirect::Policy};
+use rustls::{ClientConfig, RootCertStore};
+use rustls_platform_verifier::BuilderVerifierExt;
+use serde_json::Value;
+use tokio::{
+    io::{AsyncRead, AsyncReadExt},
+    runtime::Runtime,
+};
+use tokio_util::io::ReaderStream;
+
 use crate::{
-    Puzzle, Receipt, disk,
+    Error, Puzzle, Receipt, disk,
     error::{InFile, Kind, Result, internal, invalid},
     proof::{Claim, Proof},
+    sync::lock,
     token, web,
 };
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 const STALL_TIMEOUT: Duration = Duration::from_secs(30);
-const MAX_ANSWER_LEN: u64 = 1 << 20;
+const POLL: Duration = Duration::from_millis(50);
+const MAX_ANSWER_LEN: usize = 1 << 20;
 
 /// A submission server, and the author's token for it.
 #[derive(Clone, PartialEq, Eq)]
@@ -45,7 +59,17 @@ impl Destination {
             return Err(invalid("a token has 32 digits and letters from a to f; copy it again"));
         }
         let base = url.trim_end_matches('/').trim_end_matches("/submissions");
-        Ok(Self { url: format!("{base}/submissions"), token: token.map(str::to_owned) })
+        Ok(Self { url: format!("{base}/"), token: token.map(str::to_owned) })
+    }
+
+    /// The address of the upload page, which ends in a slash.
+    pub(crate) fn address(&self) -> &str {
+        &self.url
+    }
+
+    /// Whether both have the same scheme, host and port.
+    pub(crate) fn has_origin_of(&self, other: &Self) -> bool {
+        self.url.split('/').take(3).eq(other.url.split('/').take(3))
     }
 }
 
@@ -55,37 +79,73 @@ impl fmt::Debug for Destination {
     }
 }
 
+/// Follows the proxy variables as curl does, and else the system's proxy settings.
 pub(super) struct Client<'a> {
-    agent: Agent,
+    http: reqwest::Client,
+    runtime: Runtime,
     destination: &'a Destination,
     puzzle: &'a Puzzle,
+    /// Breaks off a request as soon as it returns true.
+    is_unwanted: &'a dyn Fn() -> bool,
+}
+
+/// Trusts the CAs in `SSL_CERT_FILE` or `SSL_CERT_DIR`, or else those that the system trusts.
+fn tls_config(destination: &Destination) -> Result<ClientConfig, rustls::Error> {
+    let builder = ClientConfig::builder_with_provider(web::tls_provider());
+    let builder = builder.with_safe_default_protocol_versions()?;
+    let is_set = |name| env::var_os(name).is_some();
+    // Plain HTTP must work on a machine without any CAs, where the system's verifier fails.
+    if destination.url.starts_with("http:") || is_set("SSL_CERT_FILE") || is_set("SSL_CERT_DIR") {
+        let mut roots = RootCertStore::empty();
+        roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
+        return Ok(builder.with_root_certificates(roots).with_no_client_auth());
+    }
+    Ok(builder.with_platform_verifier()?.with_no_client_auth())
+}
+
+/// Names the innermost cause. An untrusted certificate is no outage, and needs the author's eye.
+fn unreachable(error: reqwest::Error) -> Error {
+    let causes = std::iter::successors(Some(&error as &dyn std::error::Error), |it| it.source());
+    let causes = Vec::from_iter(causes);
+    let cause = causes.last().map(ToString::to_string).unwrap_or_default();
+    let kind =
+        if causes.iter().any(|it| is_tls_error(*it)) { Kind::Misdirected } else { Kind::Internal };
+    kind.because(format!("cannot reach the server ({cause})"))
+}
+
+fn is_tls_error(error: &(dyn std::error::Error + 'static)) -> bool {
+    let wrapped = error.downcast_ref::<std::io::Error>().and_then(std::io::Error::get_ref);
+    error.is::<rustls::Error>() || wrapped.is_some_and(|inner| is_tls_error(inner))
 }
 
 impl<'a> Client<'a> {
-    pub(super) fn new(destination: &'a Destination, puzzle: &'a Puzzle) -> Self {
-        let roots = match destination.url.starts_with("http:") {
-            true => Vec::new(),
-            false => rustls_native_certs::load_native_certs().certs,
-        };
-        let roots = roots.iter().map(|root| Certificate::from_der(root).to_owned()).collect();
-        let tls = TlsConfig::builder()
-            .unversioned_rustls_crypto_provider(web::tls_provider())
-            .root_certs(RootCerts::Specific(Arc::new(roots)));
-        let config = Agent::config_builder()
-            .tls_config(tls.build())
-            .http_status_as_error(false)
-            .max_redirects(0)
-            .timeout_resolve(Some(CONNECT_TIMEOUT))
-            .timeout_connect(Some(CONNECT_TIMEOUT))
-            .timeout_per_read(Some(STALL_TIMEOUT))
-            .timeout_per_write(Some(STALL_TIMEOUT));
-        Self { agent: config.build().new_agent(), destination, puzzle }
+    pub(super) fn new(
+        destination: &'a Destination,
+        puzzle: &'a Puzzle,
+        is_unwanted: &'a dyn Fn() -> bool,
+    ) -> Result<Self> {
+        let no_tls =
+            |cause| invalid(format!("cannot check certificates ({cause}); set SSL_CERT_FILE"));
+        let builder = reqwest::Client::builder()
+            .tls_backend_preconfigured(tls_config(destination).map_err(no_tls)?)
+            .user_agent(concat!("osrtlp/", env!("CARGO_PKG_VERSION")))
+            .redirect(Policy::none())
+            .connect_timeout(CONNECT_TIMEOUT);
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+        Ok(Self {
+            http: builder.build().map_err(unreachable)?,
+            runtime,
+            destination,
+            puzzle,
+            is_unwanted,
+        })
     }
 
-    /// Also returns the size of the largest document that the server takes.
+    /// Returns the receipt, and the size of the largest document that the server takes.
     pub(super) fn send_proof(&self, proof: &Proof) -> Result<(Receipt, u64)> {
         let text = proof.to_text();
-        self.post(&proof.claim, "proof", text.as_bytes(), text.len() as u64)
+        let len = text.len() as u64;
+        self.post(&proof.claim, "proof", Cursor::new(text), len)
     }
 
     pub(super) fn send_document(&self, claim: &Claim, path: &Path, limit: u64) -> Result<Receipt> {
@@ -97,14 +157,14 @@ impl<'a> Client<'a> {
                  raise --max-size"
             )));
         }
-        Ok(self.post(claim, "document", file.take(len), len)?.0)
+        Ok(self.post(claim, "document", tokio::fs::File::from_std(file).take(len), len)?.0)
     }
 
     fn post(
         &self,
         claim: &Claim,
         field: &str,
-        data: impl Read,
+        data: impl AsyncRead + Send + 'static,
         len: u64,
     ) -> Result<(Receipt, u64)> {
         let boundary = token::generate()?;
@@ -115,18 +175,72 @@ impl<'a> Client<'a> {
             claim.author, claim.file
         );
         let tail = format!("\r\n--{boundary}--\r\n");
-        let mut request = (self.agent.post(&self.destination.url))
-            .header("Content-Type", format!("multipart/form-data; boundary={boundary}"))
-            .header("Content-Length", len + (head.len() + tail.len()) as u64);
+        let mut request = (self.http.post(format!("{}submissions", self.destination.url)))
+            .header(header::CONTENT_TYPE, format!("multipart/form-data; boundary={boundary}"))
+            .header(header::CONTENT_LENGTH, len + (head.len() + tail.len()) as u64)
+            .header(web::PUZZLE_HEADER, self.puzzle.id().to_string());
         if let Some(token) = &self.destination.token {
-            request = request.header("Authorization", format!("Bearer {token}"));
+            request = request.bearer_auth(token);
         }
-        let mut body = head.as_bytes().chain(data).chain(tail.as_bytes());
-        let unreachable = |cause| internal(format!("cannot reach the server ({cause})"));
-        let mut response = request.send(SendBody::from_reader(&mut body)).map_err(unreachable)?;
-        let answer = response.body_mut().with_config().limit(MAX_ANSWER_LEN).read_to_vec();
-        read_answer(response.status().as_u16(), &answer.map_err(unreachable)?, self.puzzle, claim)
+        let body = Cursor::new(head).chain(data).chain(Cursor::new(tail));
+        let (status, answer) = self.runtime.block_on(self.send(request, body))?;
+        read_answer(status, &answer, self.puzzle, claim)
     }
+
+    /// An upload may take any time, as long as it moves.
+    async fn send(
+        &self,
+        request: RequestBuilder,
+        body: impl AsyncRead + Send + 'static,
+    ) -> Result<(u16, Vec<u8>)> {
+        let last_progress = Arc::new(Mutex::new(Instant::now()));
+        let progress = last_progress.clone();
+        let body = ReaderStream::with_capacity(body, 1 << 16);
+        let body = Body::wrap_stream(body.inspect(move |_| *lock(&progress) = Instant::now()));
+        let mut exchange = pin!(async {
+            let (mut response, mut answer) = (request.body(body).send().await?, Vec::new());
+            while answer.len() < MAX_ANSWER_LEN
+                && let Some(chunk) = response.chunk().await?
+            {
+                answer.extend(chunk);
+            }
+            Ok((response.status().as_u16(), answer))
+        });
+        while !(self.is_unwanted)() && lock(&last_progress).elapsed() < STALL_TIMEOUT {
+            if let Ok(outcome) = tokio::time::timeout(POLL, &mut exchange).await {
+                return outcome.map_err(unreachable);
+            }
+        }
+        Err(internal("cannot reach the server (it does not answer)"))
+    }
+}
+
+/// Explains an answer that is not the submission server's.
+fn foreign_answer(status: u16) -> Error {
+    let (kind, cause) = match status {
+        502..=504 => (Kind::Internal, "the server is down, says the proxy in front of it"),
+        408 | 429 | 500..600 => {
+            (Kind::Internal, "a proxy on the way to the server is busy or failing")
+        }
+        413 => (
+            Kind::Invalid,
+            "a proxy in front of the server refuses an upload of this size; ask the instructor to \
+             raise the proxy's limit (client_max_body_size in nginx)",
+        ),
+        407 => (Kind::Misdirected, "your network's proxy wants a password; put it in https_proxy"),
+        401 | 403 => {
+            (Kind::Misdirected, "a proxy or a firewall denies access; tell the instructor")
+        }
+        300..=399 => (
+            Kind::Misdirected,
+            "the address leads somewhere else; check it and its https, or sign in to your network",
+        ),
+        _ => (
+            Kind::Misdirected,
+            "the answer is no receipt; check the address, or sign in to your network",
+        ),
+    };
+    kind.because(format!("{cause} (HTTP {status})"))
 }
 
 /// The receipt for `claim`, and the size of the largest document that the server takes.
@@ -143,9 +257,7 @@ pub(crate) fn read_answer(
         return Err(match answer["error"].as_str() {
             Some(reason) if is_refusal => invalid(format!("the server refuses: {reason:.400}")),
             Some(reason) => Kind::Stalled.because(format!("the server says: {reason:.400}")),
-            None => {
-                internal(format!("the answer (HTTP {status}) is no receipt; check the address"))
-            }
+            None => foreign_answer(status),
         });
     };
     let receipt = Receipt::from_text(receipt)?;

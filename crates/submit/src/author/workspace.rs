@@ -20,6 +20,15 @@ pub(crate) const WORK_SUFFIX: &str = ".work";
 const MAX_RESTARTS: u32 = 1000;
 const START_OVER: &str = "add --restart to put that work aside and start over";
 
+pub(crate) fn frozen_path(document: &Path) -> PathBuf {
+    let name = name::file_name(&document.to_string_lossy());
+    disk::with_suffix(document, WORK_SUFFIX).join("frozen").join(name)
+}
+
+pub(crate) fn fallback_path(document: &Path) -> PathBuf {
+    disk::with_suffix(document, WORK_SUFFIX).join("fallback.osr")
+}
+
 pub(super) fn differs(original: &Path) -> String {
     format!(
         "{} differs from the frozen copy, which is what the proof and any upload are for; to hand \
@@ -45,13 +54,14 @@ impl Workspace {
         if !folder.is_dir() {
             disk::open(document)?;
         }
+        disk::private_folder(&folder)?;
         disk::private_folder(&folder.join("frozen"))?;
         Ok(Self {
             original: document.to_owned(),
-            frozen: folder.join("frozen").join(name::file_name(&document.to_string_lossy())),
+            frozen: frozen_path(document),
             proof: disk::with_suffix(document, proof::SUFFIX),
             receipt: disk::with_suffix(document, receipt::SUFFIX),
-            fallback: folder.join("fallback.osr"),
+            fallback: fallback_path(document),
             _lock: disk::lock(&folder)?,
             folder,
         })
@@ -123,7 +133,7 @@ impl Workspace {
             )))
             .in_file(&self.original);
         }
-        // Said here, since an upload may be over before any watcher has looked.
+        // Warn now, since an upload may be over before the watching thread has looked.
         if !holds(&self.original) {
             notify(differs(&self.original));
         }
@@ -132,8 +142,10 @@ impl Workspace {
 
     fn freeze(&self) -> Result<Digest> {
         let original = disk::open(&self.original)?;
+        // Windows replaces no read-only file. No proof rests on this one, or it would be kept.
+        let _ = fs::remove_file(&self.frozen);
         let digest = self.write(&self.frozen, |file| disk::copy(original, file))?;
-        // So that a viewer cannot change it. Some file systems have no such flag.
+        // Read-only, so that a viewer cannot change the copy. Some file systems have no such flag.
         if let Ok(mut permissions) = fs::metadata(&self.frozen).map(|file| file.permissions()) {
             permissions.set_readonly(true);
             let _ = fs::set_permissions(&self.frozen, permissions);
@@ -175,6 +187,6 @@ impl Workspace {
         path: &Path,
         fill: impl FnOnce(&mut File) -> std::io::Result<T>,
     ) -> Result<T> {
-        disk::replace(path, &self.folder.join("scratch"), fill)
+        cll_pki::files::replace_via(path, &self.folder.join("scratch"), false, fill).in_file(path)
     }
 }

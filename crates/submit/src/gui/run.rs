@@ -1,74 +1,66 @@
-//! A solver in the background, and what the page shows of it.
+//! A solver in the background.
 
 use std::{
     collections::VecDeque,
     sync::{Arc, Mutex},
-    thread,
+    thread::{self, JoinHandle},
 };
 
-use serde::Serialize;
-use serde_json::{Value, json};
-
-use crate::{Controls, Event, Job, Progress, Puzzle, Report, Time, solve, sync::lock};
+use crate::{Controls, Error, Event, Job, Progress, Puzzle, Report, solve, sync::lock};
 
 const MAX_NOTICES: usize = 4;
 
 pub(super) struct Run {
     pub(super) controls: Controls,
-    view: Arc<Mutex<View>>,
+    latest: Arc<Mutex<Latest>>,
+    thread: JoinHandle<()>,
 }
 
-#[derive(Clone, Default, Serialize)]
-struct View {
-    running: bool,
-    author: String,
-    progress: Option<Progress>,
-    notices: VecDeque<String>,
-    error: Option<String>,
-    verdict: Option<Report>,
-    /// Labels and values, once it has ended.
-    summary: Vec<(&'static str, String)>,
+/// What the solver has reported so far.
+#[derive(Clone, Default)]
+pub(super) struct Latest {
+    pub(super) progress: Option<Progress>,
+    pub(super) notices: VecDeque<String>,
+    pub(super) error: Option<Error>,
+    /// The server's verdict, once it has the document.
+    pub(super) verdict: Option<Report>,
 }
 
 impl Run {
-    pub(super) fn start(puzzle: Puzzle, job: Job) -> Self {
-        let view = View { running: true, author: job.author.to_string(), ..View::default() };
-        let run = Self { controls: Controls::new(), view: Arc::new(Mutex::new(view)) };
-        let (controls, view) = (run.controls.clone(), run.view.clone());
-        thread::spawn(move || {
-            let outcome = solve(&puzzle, &job, &controls, |event| lock(&view).show(event));
-            let mut view = lock(&view);
-            view.running = false;
-            let outcome = match outcome {
-                Ok(outcome) => outcome,
-                Err(error) => return view.error = Some(error.to_string()),
-            };
-            let finished_by = outcome.verdict.as_ref().and_then(|verdict| verdict.finished_by);
-            let path = |path: std::path::PathBuf| path.display().to_string();
-            let rows = [
-                ("Finished by", finished_by.map(Time::spelled_out)),
-                ("Receipt", outcome.receipt.map(path)),
-                ("Proof", Some(path(outcome.proof))),
-                ("Frozen copy", Some(path(outcome.frozen))),
-            ];
-            view.summary =
-                rows.into_iter().filter_map(|(label, text)| Some((label, text?))).collect();
-            (view.progress, view.verdict) = (Some(outcome.progress), outcome.verdict);
+    pub(super) fn start(puzzle: Puzzle, job: Job, controls: Controls) -> Self {
+        let latest = Arc::<Mutex<Latest>>::default();
+        let (shared, solver_controls) = (latest.clone(), controls.clone());
+        let thread = thread::spawn(move || {
+            match solve(&puzzle, &job, &solver_controls, |event| lock(&shared).note(event)) {
+                Ok(outcome) => lock(&shared).verdict = outcome.verdict,
+                Err(error) => lock(&shared).error = Some(error),
+            }
         });
-        run
+        Self { controls, latest, thread }
     }
 
-    pub(super) fn is_running(&self) -> bool {
-        lock(&self.view).running
+    pub(super) fn has_ended(&self) -> bool {
+        self.thread.is_finished()
     }
 
-    pub(super) fn status(&self) -> Value {
-        json!(*lock(&self.view))
+    pub(super) fn latest(&self) -> Latest {
+        lock(&self.latest).clone()
+    }
+
+    /// Stops the solver, and waits until it has saved its work.
+    pub(super) fn finish(self) -> Latest {
+        self.controls.stop();
+        let has_panicked = self.thread.join().is_err();
+        let mut latest = lock(&self.latest).clone();
+        if has_panicked {
+            latest.error = Some(crate::error::internal("the solver failed; resume it"));
+        }
+        latest
     }
 }
 
-impl View {
-    fn show(&mut self, event: Event) {
+impl Latest {
+    fn note(&mut self, event: Event) {
         match event {
             Event::Started(progress) | Event::Progress(progress) => self.progress = Some(progress),
             Event::Notice(text) => {

@@ -1,37 +1,36 @@
-//! The web service that takes submissions.
+//! The web service that takes submissions, for one assignment or for a term.
 
 mod admin;
+mod assignments;
+mod downloads;
 mod intake;
 pub(crate) mod multipart;
 mod pages;
+mod sign_in;
 
-use std::{
-    fmt,
-    fs::{self, File},
-    net::SocketAddr,
-    path::PathBuf,
-    sync::{Arc, Mutex},
-};
+use std::{fmt, net::SocketAddr, path::PathBuf, sync::Arc, thread};
 
 use axum::{
     Router,
-    extract::State,
-    response::Response,
+    extract::{Request, State},
+    http::Method,
+    middleware::{self, Next},
+    response::{Redirect, Response},
     routing::{get, post},
 };
-use cll_pki::PrivateKey;
+use ipnet::IpNet;
 
-use crate::{
-    Course,
-    course::{ADMIN_TOKEN, RECEIPT_KEY},
-    disk,
-    error::{InFile, Result, invalid},
-    store::Store,
-    sync::lock,
-    web::{self, Failure, Listener},
+use self::{
+    assignments::{Assignments, Target},
+    sign_in::Sessions,
 };
-
-const MIN_ADMIN_TOKEN_LEN: usize = 20;
+use crate::{
+    Course, Term,
+    course::PUZZLE,
+    error::{Kind, Result},
+    store::HEARTBEAT,
+    web::{self, Failure, Limits, Listener},
+};
 
 /// Where and within which limits a [`Server`] works.
 #[derive(Debug, Clone)]
@@ -43,35 +42,42 @@ pub struct ServerOptions {
     pub tls: Option<(PathBuf, PathBuf)>,
     /// The bytes of the largest document: 100 MB unless changed.
     pub max_size: u64,
-    /// The bytes of all documents together: 20 GB unless changed.
+    /// The bytes of all documents of one assignment together: 20 GB unless changed.
     pub max_storage: u64,
-    /// The requests that one address may make in a minute: 600 unless changed.
+    /// The requests that one address may make in a minute: 12,000 unless changed.
     pub requests_per_minute: u32,
+    /// The reverse proxies whose `X-Forwarded-For` header is believed.
+    pub trusted_proxies: Vec<IpNet>,
+    /// A folder whose files the upload page offers, such as `osrtlp` for each system.
+    pub downloads: Option<PathBuf>,
 }
 
 impl ServerOptions {
     /// Plain HTTP with the default limits.
     pub fn new(listen: SocketAddr) -> Self {
-        let (max_size, max_storage) = (100_000_000, 20_000_000_000);
-        Self { listen, tls: None, max_size, max_storage, requests_per_minute: 600 }
+        Self {
+            listen,
+            tls: None,
+            max_size: 100_000_000,
+            max_storage: 20_000_000_000,
+            requests_per_minute: 12_000,
+            trusted_proxies: Vec::new(),
+            downloads: None,
+        }
     }
 }
 
-/// Serves one [`Course`]. Whatever it has acknowledged is on the disk, so it may be killed.
+/// Serves a [`Course`] or a [`Term`]. Whatever it has acknowledged is on the disk, so it may be
+/// killed.
 pub struct Server {
     listener: Listener,
     service: Arc<Service>,
 }
 
 struct Service {
-    course: Course,
     options: ServerOptions,
-    store: Mutex<Store>,
-    /// Where documents lie until they are whole.
-    incoming: PathBuf,
-    signer: PrivateKey,
-    admin: admin::Secrets,
-    _lock: File,
+    assignments: Assignments,
+    sessions: Sessions,
 }
 
 type Shared = State<Arc<Service>>;
@@ -79,25 +85,23 @@ type Shared = State<Arc<Service>>;
 impl Server {
     /// Opens the course's store and the socket.
     pub fn bind(course: Course, options: ServerOptions) -> Result<Self> {
-        let key_file = course.folder.join(RECEIPT_KEY);
-        let signer = PrivateKey::load(&key_file)?;
-        if signer.public_key() != course.puzzle().certificate.public_key() {
-            return Err(invalid("not the key of the puzzle.pem beside it; restore both"))
-                .in_file(&key_file);
-        }
-        let admin = disk::load(&course.folder.join(ADMIN_TOKEN), |text| match text.trim() {
-            token if token.len() >= MIN_ADMIN_TOKEN_LEN => admin::Secrets::new(token, &course),
-            _ => Err(invalid(format!(
-                "write at least {MIN_ADMIN_TOKEN_LEN} random characters in it"
-            ))),
-        })?;
-        let store = Store::open(&course)?;
-        let (_lock, incoming) = (disk::lock(&store.folder)?, store.folder.join("incoming"));
-        if incoming.exists() {
-            fs::remove_dir_all(&incoming).in_file(&incoming)?;
-        }
-        disk::private_folder(&incoming)?;
+        let folder = course.folder.clone();
+        Self::new(Assignments::one(course)?, Sessions::of(&folder)?, options)
+    }
 
+    /// Serves each assignment of a term under its folder's name, and takes up new ones as they are
+    /// made. The instructor's token is in the term's `admin.token`, which is made if it is absent.
+    pub fn bind_term(term: &Term, options: ServerOptions) -> Result<Self> {
+        if term.is_one_assignment() {
+            return Self::bind(Course::open(&term.folder)?, options);
+        }
+        let assignments = Assignments::of_term(term)?;
+        sign_in::create_token_if_absent(&term.folder)?;
+        Self::new(assignments, Sessions::of(&term.folder)?, options)
+    }
+
+    fn new(assignments: Assignments, sessions: Sessions, options: ServerOptions) -> Result<Self> {
+        options.downloads.as_deref().map(downloads::list).transpose()?;
         let tls = options.tls.as_ref().map(|(chain, key)| (chain.as_path(), key.as_path()));
         let listener = Listener::bind(options.listen, tls)?;
         if tls.is_none() && !options.listen.ip().is_loopback() {
@@ -105,28 +109,29 @@ impl Server {
                 "documents and tokens travel unencrypted; give --tls-cert and --tls-key"
             );
         }
-        let store = Mutex::new(store);
-        let service = Service { course, options, store, incoming, signer, admin, _lock };
-        Ok(Self { listener, service: Arc::new(service) })
+        Ok(Self { listener, service: Arc::new(Service { options, assignments, sessions }) })
     }
 
-    /// The address of the upload page.
+    /// The address of the upload page, or of a term's list of assignments.
     pub fn url(&self) -> String {
         self.listener.url()
     }
 
     /// Serves on a runtime of its own, until the process ends.
     pub fn run(self) -> Result {
-        let requests_per_minute = self.service.options.requests_per_minute;
-        let script = async || web::text("text/javascript", include_str!("upload.js"));
-        let router = Router::new()
-            .route("/", get(upload_page))
-            .route("/upload.js", get(script))
-            .route("/puzzle.pem", get(puzzle))
-            .route("/submissions", post(intake::submit))
-            .merge(admin::routes(&self.service))
-            .with_state(self.service);
-        self.listener.run(router, requests_per_minute)
+        let Self { listener, service } = self;
+        service.assignments.heartbeat();
+        let running = Arc::downgrade(&service);
+        thread::spawn(move || {
+            loop {
+                thread::sleep(HEARTBEAT);
+                let Some(service) = running.upgrade() else { return };
+                service.assignments.heartbeat();
+            }
+        });
+        let ServerOptions { requests_per_minute, trusted_proxies, .. } = service.options.clone();
+        let limits = Limits { requests_per_minute, trusted_proxies };
+        listener.run(routes(service), limits, std::future::pending())
     }
 }
 
@@ -136,22 +141,65 @@ impl fmt::Debug for Server {
     }
 }
 
-impl Service {
-    async fn with_store<T: Send + 'static>(
-        self: &Arc<Self>,
-        work: impl FnOnce(&Store) -> Result<T> + Send + 'static,
-    ) -> Result<T> {
-        let service = self.clone();
-        web::blocking(move || work(&lock(&service.store))).await
+fn routes(service: Arc<Service>) -> Router {
+    let prefix = if service.assignments.is_term() { "/{assignment}" } else { "" };
+    let script = async || web::text("text/javascript", include_str!("upload.js"));
+    let mut router = Router::new()
+        .route(&format!("{prefix}/"), get(upload_page))
+        .route(&format!("{prefix}/puzzle.pem"), get(puzzle))
+        .route(&format!("{prefix}/submissions"), post(intake::submit))
+        .route("/upload.js", get(script))
+        .route("/downloads/{file}", get(downloads::send))
+        .merge(admin::routes(&service, prefix));
+    if service.assignments.is_term() {
+        let add_slash = async |target: Target| Redirect::to(&target.base);
+        router = (router.route("/", get(term_page)).route(prefix, get(add_slash)))
+            .route("/submissions", post(intake::submit));
+    }
+    let not_found = async || Failure::from(Kind::NotFound.because("there is no such page"));
+    router.fallback(not_found).layer(middleware::from_fn(errors_as_pages)).with_state(service)
+}
+
+/// Gives a browser that follows a link a page in place of an error in JSON.
+async fn errors_as_pages(request: Request, next: Next) -> Response {
+    let wants_page = request.method() == Method::GET && web::is_from_browser(request.headers());
+    let root = web::link_to_root(request.uri().path());
+    let response = next.run(request).await;
+    match response.extensions().get::<Failure>() {
+        Some(failure) if wants_page => failure.page(&root, &root),
+        _ => response,
     }
 }
 
-async fn upload_page(State(service): Shared) -> Result<Response, Failure> {
-    let read = |store: &Store| Ok((store.rules(None)?, store.needs_tokens()?));
-    let (rules, needs_token) = service.with_store(read).await?;
-    Ok(pages::upload(&service.course.puzzle().name, rules, needs_token, service.options.max_size))
+async fn term_page(State(service): Shared) -> Result<Response, Failure> {
+    let mut listed = Vec::new();
+    for assignment in Assignments::refreshed(&service).await? {
+        let rules = assignment.with_store(|store| Ok(store.policy()?.rules(None))).await?;
+        listed.push((assignment, rules.deadline));
+    }
+    listed.sort_by_key(|(_, deadline)| *deadline);
+    Ok(pages::student::term(&listed, &downloads::offered(&service)))
 }
 
-async fn puzzle(State(service): Shared) -> Response {
-    web::attachment("puzzle.pem", service.course.puzzle().to_pem())
+async fn upload_page(State(service): Shared, target: Target) -> Result<Response, Failure> {
+    upload_form(&service, &target, &pages::student::Draft::default()).await
+}
+
+async fn upload_form(
+    service: &Service,
+    target: &Target,
+    draft: &pages::student::Draft,
+) -> Result<Response, Failure> {
+    let (rules, needs_token) = (target.assignment)
+        .with_store(|store| Ok((store.policy()?.rules(None), store.needs_tokens()?)))
+        .await?;
+    let (max_size, downloads) = (service.options.max_size, downloads::offered(service));
+    let form = pages::student::Form { rules, needs_token, max_size, downloads };
+    Ok(pages::student::upload(target, &form, draft))
+}
+
+/// From the disk, since `osrtlp publish` may have changed the file.
+async fn puzzle(target: Target) -> Result<Response, Failure> {
+    let file = web::stream_file(&target.assignment.course.folder.join(PUZZLE)).await?;
+    Ok(web::attachment(PUZZLE, file))
 }

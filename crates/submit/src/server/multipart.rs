@@ -1,6 +1,7 @@
 //! Reads an upload in constant memory, and notes when each part of it was complete.
 
 use std::{
+    io::Write,
     path::Path,
     sync::{
         Arc,
@@ -13,14 +14,13 @@ use futures_util::StreamExt;
 use multer::{Field, Multipart};
 use ring::digest::{Context, SHA256};
 use tempfile::NamedTempFile;
-use tokio::io::{AsyncWriteExt, BufWriter};
 
 use crate::{
     Time,
     error::{Error, InFile, Kind, Result, invalid},
     name, proof,
     store::Document,
-    web::{file_text, filled_in, unless_stalled},
+    web::{blocking, file_text, filled_in, unless_stalled},
 };
 
 const MAX_FIELDS: usize = 8;
@@ -38,12 +38,14 @@ pub(crate) struct Upload {
     pub(crate) document: Option<(String, Document)>,
 }
 
+/// After an error, `upload` has the fields that came before it.
 pub(crate) async fn read(
     media_type: &str,
     body: Body,
     folder: &Path,
     max_size: u64,
-) -> Result<Upload> {
+    upload: &mut Upload,
+) -> Result {
     let boundary = multer::parse_boundary(media_type)
         .map_err(|_| invalid("send multipart/form-data, as `curl -F document=@FILE` does"))?;
     let unparsed = Unparsed::default();
@@ -52,10 +54,10 @@ pub(crate) async fn read(
         Ok(chunk) if counter.fetch_add(chunk.len(), Relaxed) <= MAX_UNPARSED_LEN => Ok(chunk),
         _ => Err("it broke off, or a header in it has no end"),
     });
-    let (mut form, mut upload) = (Multipart::new(stream, boundary), Upload::default());
+    let mut form = Multipart::new(stream, boundary);
     for _ in 0..=MAX_FIELDS {
         let Some(mut field) = unless_stalled(form.next_field()).await?.map_err(malformed)? else {
-            return Ok(upload);
+            return Ok(());
         };
         match field.name().unwrap_or_default() {
             "author" if upload.author.is_none() => {
@@ -123,8 +125,8 @@ impl Unparsed {
         folder: &Path,
         limit: u64,
     ) -> Result<Option<(String, Document)>> {
-        let (file, path) = NamedTempFile::new_in(folder).in_file(folder)?.into_parts();
-        let mut file = BufWriter::with_capacity(1 << 16, tokio::fs::File::from_std(file));
+        // After a failure of the disk the rest is still read, or the client would miss the answer.
+        let mut file = NamedTempFile::new_in(folder).in_file(folder);
         let (mut context, mut size) = (Context::new(&SHA256), 0);
         while let Some(chunk) = self.chunk(&mut field).await? {
             size += chunk.len() as u64;
@@ -133,16 +135,21 @@ impl Unparsed {
                 return Err(Kind::TooLarge.because(cause));
             }
             context.update(&chunk);
-            file.write_all(&chunk).await.in_file(&path)?;
+            // Into the page cache, and so not worth a thread and a second buffer for each upload.
+            file = file.and_then(|mut file| file.write_all(&chunk).in_file(folder).map(|()| file));
         }
         // At the last byte: a sender who stalls could still be writing the rest.
         let received = Time::now();
         match (size, field.file_name().unwrap_or_default()) {
             (0, "") => Ok(None),
             (_, label) => {
-                let label = name::file_name(label);
-                file.flush().await.in_file(&path)?;
-                file.get_ref().sync_all().await.in_file(&path)?;
+                // Browsers escape these three in a file's name.
+                let escapes = ["%22", "%0D", "%0A"].iter();
+                let label = name::file_name(
+                    &escapes.fold(label.to_owned(), |it, code| it.replace(code, "_")),
+                );
+                let (file, path) = file?.into_parts();
+                blocking(move || Ok(file.sync_all()?)).await.in_file(&path)?;
                 Ok(Some((label, Document { path, sha256: context.into(), size, received })))
             }
         }

@@ -133,10 +133,36 @@ fn no_usual_exponent_stands_in_for_the_work_and_no_modulus_has_two() {
 #[test]
 fn a_puzzle_with_altered_terms_is_refused() {
     let (_folder, course) = course(&[]);
-    let mut blocks = pem::parse_many(course.puzzle().to_pem()).unwrap();
-    let mut der = blocks[0].contents().to_vec();
+    let mut der = course.puzzle().certificate.der().to_vec();
     let deadline = der.windows(10).position(|text| text == b"2015-01-15").unwrap();
     der[deadline + 9] = b'6';
-    blocks[0] = pem::Pem::new("CERTIFICATE", der);
-    assert_refused(Puzzle::from_pem(&pem::encode_many(&blocks)), "the puzzle was altered");
+    let altered =
+        cll_pki::pem::encode("CERTIFICATE", &der) + &course.puzzle().authorities[0].to_pem();
+    assert_refused(Puzzle::from_pem(&altered), "the puzzle was altered");
+}
+
+#[test]
+fn the_servers_address_holds_only_for_the_puzzle_that_signed_it() {
+    let ((_first, course), (_second, other)) = (course(&[]), course(&[]));
+    let named = |signer: &Course| {
+        let key = signer.receipt_key().unwrap();
+        course.puzzle().clone().with_server("https://example.edu/a", &key).unwrap().to_pem()
+    };
+    assert_eq!(Puzzle::from_pem(&named(&course)).unwrap().server(), Some("https://example.edu/a/"));
+    assert_refused(Puzzle::from_pem(&named(&other)), "address in the puzzle was altered");
+}
+
+#[test]
+fn squaring_again_refuses_work_that_was_done_for_another_author() {
+    for (chain, amounts) in [(&[][..], &[500][..]), (&[1], &[0, 0])] {
+        let (folder, course) = course(chain);
+        let (essay, mut proof) = (folder.path().join("essay"), honest(course.puzzle(), amounts));
+        std::fs::write(&essay, ESSAY).unwrap();
+        for (author, is_valid) in [("Ada", true), ("Eve", false)] {
+            proof.claim.author = author.parse().unwrap();
+            std::fs::write(essay.with_extension("osr"), proof.to_text()).unwrap();
+            let reports = course.puzzle().verify(&essay, &crate::Check::default(), |_, _| {});
+            assert_eq!(reports.unwrap()[0].valid, is_valid);
+        }
+    }
 }

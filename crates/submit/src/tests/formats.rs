@@ -59,7 +59,7 @@ fn a_proof_survives_email_but_no_damage() {
 #[test]
 fn a_later_format_is_named_as_such() {
     let body = [&[2][..], &Digest::of(&[2]).0].concat();
-    let text = pem::encode(&pem::Pem::new("OSRTLP PROOF", body));
+    let text = cll_pki::pem::encode("OSRTLP PROOF", &body);
     assert_refused(Proof::from_text(&text), "format version 2");
 }
 
@@ -85,4 +85,31 @@ proptest! {
             prop_assert_eq!(name.as_str().parse::<Name>().unwrap(), name);
         }
     }
+}
+
+#[test]
+fn an_archive_is_read_in_place_and_within_its_limits() {
+    let (folder, course) = course(&[]);
+    let (path, times) = (folder.path().join("in/inbox.zip"), folder.path().join("times.csv"));
+    std::fs::create_dir(folder.path().join("in")).unwrap();
+    std::fs::write(&times, format!("file,received\nescaped,{}\n", at(0))).unwrap();
+    let verify = |names: &mut dyn Iterator<Item = String>| {
+        let mut zip = zip::ZipWriter::new(std::io::Cursor::new(Vec::new()));
+        names.for_each(|name| zip.start_file(name, crate::archive::entry_options()).unwrap());
+        std::fs::write(&path, zip.finish().unwrap().into_inner()).unwrap();
+        course.verify(
+            &path,
+            &crate::Check { sheet: Some(crate::Sheet::new(&times)), ..Default::default() },
+        )
+    };
+    assert!(verify(&mut ["../escaped".to_owned()].into_iter()).unwrap()[0].on_time);
+    assert!(!folder.path().join("escaped").exists());
+    assert_refused(verify(&mut (0..=50_000).map(|n| n.to_string())), "over 50000 files");
+}
+
+#[test]
+fn a_sentence_keeps_the_case_of_a_path_or_an_address() {
+    let sentences = ["the disk is full", "essay.pdf: gone", "https://a.b refuses."];
+    let expected = ["The disk is full.", "essay.pdf: gone.", "https://a.b refuses."];
+    assert_eq!(sentences.map(crate::web::sentence), expected);
 }

@@ -4,7 +4,9 @@ mod faults;
 mod forgeries;
 mod formats;
 mod receipts;
+mod rosters;
 mod samples;
+mod samples_v2;
 mod store;
 mod verdicts;
 

@@ -36,6 +36,11 @@ fn json_in(name: &str) -> Value {
 
 /// All samples in a folder that may be changed, with the database made from its dump.
 fn working_copy() -> TempDir {
+    copy_of(&sample(""), &["course/store/submissions"])
+}
+
+/// A copy of `samples`, with each of `databases` made from its dump.
+pub(super) fn copy_of(samples: &Path, databases: &[&str]) -> TempDir {
     fn copy(from: &Path, to: &Path) {
         fs::create_dir_all(to).unwrap();
         for entry in fs::read_dir(from).unwrap() {
@@ -47,16 +52,18 @@ fn working_copy() -> TempDir {
         }
     }
     let folder = TempDir::new().unwrap();
-    copy(&sample(""), folder.path());
-    let dump = fs::read_to_string(sample("course/store/submissions.sql")).unwrap();
-    let database = rusqlite::Connection::open(folder.path().join("course/store/submissions.db"));
-    database.unwrap().execute_batch(&dump).unwrap();
+    copy(samples, folder.path());
+    for name in databases {
+        let dump = fs::read_to_string(samples.join(format!("{name}.sql"))).unwrap();
+        let database = rusqlite::Connection::open(folder.path().join(format!("{name}.db")));
+        database.unwrap().execute_batch(&dump).unwrap();
+    }
     folder
 }
 
 /// Later versions may add fields.
 #[track_caller]
-fn assert_has(found: impl serde::Serialize, expected: &Value) {
+pub(super) fn assert_has(found: impl serde::Serialize, expected: &Value) {
     let found = json!(found);
     for (field, value) in expected.as_object().unwrap() {
         assert_eq!(found.get(field), Some(value), "{field}");
@@ -207,4 +214,14 @@ fn the_solver_understands_the_answers() {
         );
     }
     assert_refused(read(403, "answer-refusal.json"), "the server refuses: the token is missing");
+}
+
+#[test]
+fn the_store_is_not_migrated_under_a_running_server_and_claims_no_past_uptime() {
+    let folder = working_copy();
+    let course = Course::open(&folder.path().join("course")).unwrap();
+    let server = crate::disk::lock(&folder.path().join("course/store")).unwrap();
+    assert_refused(course.submissions(), "a server of an earlier release");
+    drop(server);
+    assert!(course.submissions().unwrap().iter().all(|it| it.server_reachable.is_none()));
 }

@@ -9,10 +9,11 @@ use std::{
 
 use axum::{
     Router,
-    http::{StatusCode, header},
+    http::{Request, StatusCode, header},
     response::IntoResponse,
 };
 use hyper::{
+    body::Incoming,
     server::conn::http1,
     service::{Service, service_fn},
 };
@@ -29,15 +30,17 @@ use tokio::{
 };
 use tokio_rustls::TlsAcceptor;
 
-use super::{Failure, throttle::Throttle};
+use super::{Failure, Limits, short_reads::ShortReads, throttle::Throttle};
 use crate::{
     disk,
     error::{InFile, Result, internal, invalid},
 };
 
-/// Each may have a file open too, and 1024 descriptors are a usual limit.
-const MAX_CONNECTIONS: usize = 480;
-const MAX_BUFFER_LEN: usize = 1 << 16;
+const MAX_CONNECTIONS: u64 = 4096;
+/// File descriptors for the databases of a term, downloads and the program itself.
+const RESERVED_DESCRIPTORS: u64 = 128;
+const BACKLOG: i32 = 2048;
+const MAX_HEADERS_LEN: usize = 1 << 16;
 const HEAD_TIMEOUT: Duration = Duration::from_secs(10);
 const CONNECTION_TIMEOUT: Duration = Duration::from_secs(2 * 3600);
 
@@ -53,6 +56,8 @@ impl Listener {
         let socket = std::net::TcpListener::bind(address).map_err(|cause| {
             invalid(format!("cannot listen on {address}: {cause}; choose another port"))
         })?;
+        // A whole class may connect in the same second.
+        socket2::SockRef::from(&socket).listen(BACKLOG)?;
         socket.set_nonblocking(true)?;
         Ok(Self { address: socket.local_addr()?, socket, tls })
     }
@@ -61,19 +66,39 @@ impl Listener {
         format!("{}://{}/", if self.tls.is_some() { "https" } else { "http" }, self.address)
     }
 
-    /// Serves until the process ends.
-    pub(crate) fn run(self, router: Router, requests_per_minute: u32) -> Result {
-        let throttle = Arc::new(Throttle::new(requests_per_minute, Instant::now()));
+    /// Serves until `end` is ready.
+    pub(crate) fn run(
+        self,
+        router: Router,
+        limits: Limits,
+        end: impl Future<Output = ()>,
+    ) -> Result {
+        let max_connections = connection_limit();
+        let throttle = Arc::new(Throttle::new(limits, max_connections / 2, Instant::now()));
         let mut runtime = tokio::runtime::Builder::new_multi_thread();
-        let runtime = runtime.max_blocking_threads(32).enable_all().build()?;
-        runtime.block_on(self.accept(super::finish(router), throttle))
+        let runtime = runtime.max_blocking_threads(64).enable_all().build()?;
+        runtime.block_on(async {
+            tokio::select! {
+                outcome = self.accept(super::finish(router), throttle, max_connections) => outcome,
+                () = end => Ok(()),
+            }
+        })
     }
 
-    async fn accept(self, router: Router, throttle: Arc<Throttle>) -> Result {
+    async fn accept(
+        self,
+        router: Router,
+        throttle: Arc<Throttle>,
+        max_connections: usize,
+    ) -> Result {
         let socket = TcpListener::from_std(self.socket)?;
-        let room = Arc::new(Semaphore::new(MAX_CONNECTIONS));
+        let permits = Arc::new(Semaphore::new(max_connections));
         loop {
-            let place = room.clone().acquire_owned().await.map_err(internal)?;
+            if permits.available_permits() == 0 {
+                throttle
+                    .warn(format_args!("all {max_connections} connections are in use; more wait"));
+            }
+            let permit = permits.clone().acquire_owned().await.map_err(internal)?;
             let (stream, peer) = match socket.accept().await {
                 Ok(accepted) => accepted,
                 Err(cause) => {
@@ -82,40 +107,60 @@ impl Listener {
                     continue;
                 }
             };
-            let Some(share) = throttle.connect(peer.ip()) else { continue };
+            let Ok(client_permit) = throttle.connect(peer.ip()) else { continue };
             let (tls, router, throttle) = (self.tls.clone(), router.clone(), throttle.clone());
             tokio::spawn(timeout(CONNECTION_TIMEOUT, async move {
-                let _held = (place, share);
-                let Some(tls) = tls else { return talk(stream, peer.ip(), router, throttle).await };
+                let _permits = (permit, client_permit);
+                let Some(tls) = tls else {
+                    return serve_connection(stream, peer.ip(), router, throttle).await;
+                };
                 if let Ok(Ok(stream)) = timeout(HEAD_TIMEOUT, tls.accept(stream)).await {
-                    talk(stream, peer.ip(), router, throttle).await;
+                    serve_connection(stream, peer.ip(), router, throttle).await;
                 }
             }));
         }
     }
 }
 
-async fn talk(
+/// Raises the limit on open files as far as it is needed and allowed. Each connection may have a
+/// file open too.
+fn connection_limit() -> usize {
+    let descriptors = rlimit::increase_nofile_limit(4 * MAX_CONNECTIONS).unwrap_or(1024);
+    (descriptors.saturating_sub(RESERVED_DESCRIPTORS) / 2).clamp(16, MAX_CONNECTIONS) as usize
+}
+
+async fn serve_connection(
     stream: impl AsyncRead + AsyncWrite + Unpin,
-    client: IpAddr,
+    peer: IpAddr,
     router: Router,
     throttle: Arc<Throttle>,
 ) {
     let router = TowerToHyperService::new(router);
-    let service = service_fn(move |request| {
-        let answer = throttle.allows_request(client, Instant::now()).then(|| router.call(request));
-        async move {
-            let Some(answer) = answer else {
-                let message = "too many requests from your address; wait a minute".to_owned();
+    let service = service_fn(move |request: Request<Incoming>| {
+        let client = throttle.client(peer, request.headers());
+        // The page that reports the limit needs it.
+        let is_style_sheet = request.uri().path() == "/style.css";
+        let answer = match is_style_sheet || throttle.allows_request(client, Instant::now()) {
+            true => Ok(router.call(request)),
+            false => {
+                let message = "too many requests came from your address; wait a minute".to_owned();
                 let failure = Failure { status: StatusCode::TOO_MANY_REQUESTS, message };
-                return Ok(([(header::RETRY_AFTER, "60")], failure).into_response());
-            };
-            answer.await
+                let answer = failure.answer(request.headers(), request.uri().path());
+                Err(([(header::RETRY_AFTER, "60")], answer).into_response())
+            }
+        };
+        async move {
+            match answer {
+                Ok(answer) => answer.await,
+                Err(refusal) => Ok(refusal),
+            }
         }
     });
     let mut http = http1::Builder::new();
-    http.timer(TokioTimer::new()).header_read_timeout(HEAD_TIMEOUT).max_buf_size(MAX_BUFFER_LEN);
-    // A client that hangs up or talks nonsense is nothing that the operator could fix.
+    http.timer(TokioTimer::new()).header_read_timeout(HEAD_TIMEOUT).max_buf_size(MAX_HEADERS_LEN);
+    let (reader, writer) = tokio::io::split(stream);
+    let stream = tokio::io::join(ShortReads(reader), writer);
+    // A client that hangs up or sends malformed HTTP is nothing that the operator could fix.
     let _ = http.serve_connection(TokioIo::new(stream), service).await;
 }
 
