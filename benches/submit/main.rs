@@ -2,6 +2,10 @@
 //!
 //! A machine's speed drifts by more than the difference, so the solver and the bare kernel run at
 //! the same time. On one core they also share every disturbance.
+//!
+//! `cargo bench --bench submit -- class` has a class of 500 upload from one address instead.
+
+mod class;
 
 use std::{
     error::Error,
@@ -23,7 +27,13 @@ const SPELL: Duration = Duration::from_secs(4);
 type Result<T = ()> = std::result::Result<T, Box<dyn Error>>;
 
 fn main() -> Result {
+    if let Some(course) = std::env::var_os(class::SERVE) {
+        return class::serve(course.as_ref());
+    }
     let folder = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR"))?;
+    if std::env::args().any(|argument| argument == "class") {
+        return class::upload(folder.path());
+    }
     let setup = Setup::new("Benchmark".parse()?, Time::now(), 1_000_000);
     let course = Course::create(&folder.path().join("course"), &setup)?;
     let mut job = Job::new(&folder.path().join("essay"), "Ada".parse()?);
