@@ -142,7 +142,7 @@ fn the_ca_continues_its_list_and_finds_a_servers_lease_key() {
     let list = open_ca(&scratch.path().join("ca")).revoke(&[loose]).unwrap().list;
     assert_eq!(list.number(), 2);
     for file in ["stolen/host.crt", "server/host.crt", "server/dhcp.crt"] {
-        assert!(list.bans(&certificate(file).public_key().fingerprint()), "{file}");
+        assert!(list.revokes(&certificate(file).public_key().fingerprint()), "{file}");
     }
 }
 

@@ -116,6 +116,20 @@ fn wifi_takes_over_while_the_cable_is_out() {
     assert_pings(alice, ip(2));
 }
 
+#[test]
+fn the_tap_gets_its_carrier_only_when_the_supplicant_has_authenticated() {
+    let office = Office::new();
+    let (alice, _daemons) = (&office.alice, office.start());
+    // As wpa_supplicant does it.
+    alice.sh("ip link set eth0 mode dormant state dormant");
+    await_link(alice, "no-carrier");
+    assert_has(&alice.sh("ip link show eth0"), &["LOWER_UP"]);
+    assert_has(&alice.sh("ip link show cll0"), &["NO-CARRIER"]);
+    alice.sh("ip link set eth0 state up");
+    await_link(alice, "up");
+    assert_pings(alice, ip(2));
+}
+
 /// Alice has a gateway in the office. Bob is off, and the LAN has a home router with DHCP.
 struct Home {
     daemon: Process,

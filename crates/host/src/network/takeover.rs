@@ -145,8 +145,11 @@ impl Plan {
         config: &Config,
         wanted: Wanted,
     ) -> Result<(Reconciler, Vec<Tap>), Error> {
-        let present = self.link.as_ref().map(|link| self.netlink.settings(link)).transpose()?;
-        let present = present.unwrap_or_default();
+        let present = self.link.as_ref().map(|link| self.netlink.settings(link)).transpose();
+        let present = match present {
+            Err(error) if self.was_protected => return Err(self.close_only(error.into())),
+            present => present?.unwrap_or_default(),
+        };
         self.record.settings.merge(&present);
         if let Some(link) = self.link.as_ref().filter(|_| wanted.link_mtu.is_some()) {
             self.record.original_mtu.get_or_insert(link.mtu);

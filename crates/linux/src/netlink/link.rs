@@ -4,7 +4,7 @@ use netlink_packet_core::{NLM_F_CREATE, NLM_F_EXCL, NlasIterator};
 use netlink_packet_route::{
     link::{
         AfSpecInet6, AfSpecUnspec, In6AddrGenMode, InfoData, InfoKind, LinkAttribute, LinkFlags,
-        LinkInfo, LinkLayerType, LinkMessage, Prop,
+        LinkInfo, LinkLayerType, LinkMessage, LinkMode, Prop, State,
     },
     neighbour::{NeighbourAddress, NeighbourAttribute, NeighbourMessage},
 };
@@ -60,6 +60,12 @@ impl Link {
     }
 
     fn parse(message: LinkMessage) -> Self {
+        let has = |attribute| message.attributes.contains(&attribute);
+        // A supplicant sets the dormant mode, and then the state once it has authenticated. The
+        // state lags the carrier, and is still "down" for a moment after an association.
+        let is_dormant = has(LinkAttribute::OperState(State::Dormant))
+            || has(LinkAttribute::Mode(LinkMode::Dormant))
+                && has(LinkAttribute::OperState(State::Down));
         let header = message.header;
         let mut link = Self {
             index: header.index,
@@ -70,7 +76,7 @@ impl Link {
             is_up: header.flags.contains(LinkFlags::Up),
             has_carrier: false,
             carrier_changes: 0,
-            is_dormant: header.flags.contains(LinkFlags::Dormant),
+            is_dormant,
             held_queues: 0,
             takes_ports: false,
             is_tap: false,
