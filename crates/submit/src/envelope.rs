@@ -29,8 +29,7 @@ impl Envelope {
         body.extend(payload);
         let checksum = Digest::of(&body);
         body.extend(checksum.0);
-        // The encoder refuses a label with a hyphen, which that of a key has. Base64 has no space.
-        Zeroizing::new(pem::encode("A LABEL", &body)).replace("A LABEL", self.label)
+        pem::encode(self.label, &body)
     }
 
     pub(crate) fn is_in(self, text: &str) -> bool {
