@@ -5,7 +5,7 @@ use std::{ffi::OsString, net::IpAddr, path::PathBuf, time::Duration};
 use clap::{Args, Parser, Subcommand};
 use cll_host::Paths;
 
-use crate::cert::Cert;
+use crate::{cert::Cert, setup};
 
 /// Authenticates and encrypts an Ethernet LAN, on any switch.
 #[derive(Debug, Parser)]
@@ -34,6 +34,15 @@ pub(crate) enum Command {
     /// Make and examine keys and certificates
     #[command(subcommand, after_help = "Example:\n  clld cert ca --dir ca --name \"Lab LAN\"")]
     Cert(Cert),
+    /// Protect an interface for good: set up its network manager and the service
+    #[command(after_help = setup::HELP)]
+    Setup(setup::Setup),
+    /// Close an interface; the udev rule of `clld setup` runs this
+    #[command(hide = true)]
+    Guard { interface: String },
+    /// Have the network manager follow a pause; `clld pause` starts this
+    #[command(hide = true)]
+    FollowPause,
     /// Protect an interface, in the foreground
     #[command(after_help = "\
 The interface's addresses and routes move to cll0. From then on the host reaches only certified \
@@ -62,7 +71,7 @@ Examples:
         #[arg(long, value_parser = confirm_time)]
         within: Duration,
     },
-    /// Keep what `clld run --confirm-within` did
+    /// Keep what `clld setup` or `clld run` did with --confirm-within
     #[command(after_help = "\
 Run it over a new connection, which shows that the host can still be reached.
 
@@ -159,7 +168,7 @@ impl Folder {
     }
 }
 
-fn confirm_time(text: &str) -> Result<Duration, String> {
+pub(crate) fn confirm_time(text: &str) -> Result<Duration, String> {
     let time = cll_pki::parse_duration(text).map_err(|error| error.to_string())?;
     let is_in_range = (1..=86_400).contains(&time.as_secs());
     is_in_range.then_some(time).ok_or_else(|| "use 1s to 1d".to_owned())

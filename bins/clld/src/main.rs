@@ -7,6 +7,7 @@ mod cli;
 mod demo;
 mod doctor;
 mod run;
+mod setup;
 mod status;
 
 use std::{
@@ -23,6 +24,9 @@ fn main() -> ExitCode {
     let result = match cll_manual::parse::<Cli>().command {
         Command::Demo => demo::run(),
         Command::Cert(command) => cert::run(command),
+        Command::Setup(options) => setup::run(options),
+        Command::Guard { interface } => cll_host::setup::guard(&interface).map_err(Into::into),
+        Command::FollowPause => setup::follow_pause(),
         Command::Run { folder, interface, confirm_within } => {
             run::run(&folder, interface.as_deref(), confirm_within)
         }
@@ -43,6 +47,9 @@ fn main() -> ExitCode {
 }
 
 fn confirm(paths: &Paths) -> Result {
+    if cll_host::setup::confirm(paths)? {
+        return print("confirmed; the change stays");
+    }
     cll_host::confirm(paths)?;
     print("confirmed; the interface stays protected")
 }
@@ -55,7 +62,7 @@ fn reload(paths: &Paths) -> Result {
 }
 
 fn pause(paths: &Paths) -> Result {
-    cll_host::pause(paths)?;
+    cll_host::setup::pause(paths, || cll_host::pause(paths))?;
     print(
         "paused: all traffic passes in plaintext, until the link changes, a certified host answers \
          or you run `clld resume`",
@@ -68,6 +75,9 @@ fn resume(paths: &Paths) -> Result {
 }
 
 fn down(paths: &Paths, interface: Option<&str>) -> Result {
+    if cll_host::setup::is_set_up(paths) {
+        return setup::undo(paths, interface);
+    }
     log_to_stderr();
     print(&report_down(cll_host::down(paths, interface)?)?)
 }

@@ -31,6 +31,8 @@ pub use address::Address;
 pub use admin::doctor::{doctor, doctor_with_peer};
 pub use admin::down::{Down, down};
 pub use admin::rollback::{Rollback, confirm};
+#[doc(hidden)]
+pub use admin::setup;
 pub use control::client::{pause, reload, resume, status};
 pub use control::status::{
     FailedHost, Failure, Flood, LegacyHost, Peer, PlainNeighbour, Revocations, Status,

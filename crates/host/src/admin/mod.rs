@@ -3,3 +3,4 @@
 pub(crate) mod doctor;
 pub(crate) mod down;
 pub(crate) mod rollback;
+pub mod setup;
