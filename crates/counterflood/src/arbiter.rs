@@ -14,9 +14,9 @@ use crate::Parameters;
 #[derive(Debug)]
 pub struct Arbiter {
     capacity: usize,
-    /// By the packet's hash, which is most of the cost and so is taken once.
+    /// Keyed by the packet's hash. Hashing is most of the cost, so each packet is hashed once.
     table: HashMap<u64, Tally>,
-    /// It has a random key, so that no attacker can make packets collide.
+    /// The hasher has a random key, so that no attacker can make packets collide.
     hasher: RandomState,
     offered: u64,
 }
@@ -24,7 +24,7 @@ pub struct Arbiter {
 #[derive(Debug)]
 struct Tally {
     packet: Box<[u8]>,
-    /// Falls by one whenever a packet finds no room.
+    /// Every count falls by one whenever a new packet finds the table full.
     lead: u64,
     copies: u64,
     arrival: u64,
@@ -36,7 +36,7 @@ struct Tally {
 pub struct Winner {
     /// The packet.
     pub packet: Box<[u8]>,
-    /// It came at least this often.
+    /// The packet came at least this often.
     pub copies: u64,
 }
 

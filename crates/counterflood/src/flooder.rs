@@ -20,7 +20,7 @@ pub struct Flooder {
 impl Flooder {
     /// A flooder that has not begun.
     pub fn new(parameters: &Parameters) -> Self {
-        // Copies come in whole numbers, and on a slow link the one that is rounded away decides.
+        // Copies come in whole numbers, and on a slow link one copy lost to rounding matters.
         let first_burst = parameters.burst().mul_f64(1.25);
         Self { first_burst, bursts: 0, end: Duration::ZERO, copies_left: 0 }
     }
@@ -30,7 +30,7 @@ impl Flooder {
         (self.bursts < MAX_BURSTS).then(|| self.first_burst * (1 << self.bursts))
     }
 
-    /// Begins a burst, if one is left: at first, and again whenever the last drew no answer.
+    /// Begins a burst, if one is left: at first, and again whenever the last burst got no answer.
     pub fn begin(&mut self, now: Duration) {
         if let Some(length) = self.next_burst() {
             self.bursts += 1;

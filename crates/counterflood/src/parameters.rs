@@ -53,7 +53,7 @@ impl Parameters {
 
         let link_share =
             assumed.unbalance / (f64::from(assumed.attackers) + f64::from(assumed.senders));
-        // Four times the least that works leaves room to double the burst twice. The epsilon keeps
+        // Four times the least v that works leaves room to double the burst twice. The epsilon keeps
         // a whole quotient from being rounded up.
         let verifications = (4.0 / link_share - 1e-9).ceil();
         require(

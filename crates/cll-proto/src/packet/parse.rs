@@ -16,7 +16,16 @@ const IPV4: u16 = 0x0800;
 const ARP: u16 = 0x0806;
 const IPV6: u16 = 0x86dd;
 const VLAN_TAGS: [u16; 2] = [0x8100, 0x88a8];
-const MAX_VLAN_TAGS: usize = 2;
+/// Below this value the field is not an EtherType but a length, and an LLC header follows.
+const MIN_ETHERTYPE: u16 = 0x0600;
+/// An LLC header follows this EtherType too, in frames that are too long for a length field.
+const JUMBO_LLC: u16 = 0x8870;
+const SAP_SNAP: u8 = 0xaa;
+const SAPS_OF_IP_AND_ARP: [u8; 2] = [0x06, 0x98];
+/// The SNAP organisations whose protocol ids are EtherTypes: RFC 1042's and IEEE 802.1H's.
+const ETHERTYPE_OUIS: [[u8; 3]; 2] = [[0, 0, 0], [0, 0, 0xf8]];
+/// VLAN tags and SNAP headers together.
+const MAX_ENCAPSULATIONS: usize = 2;
 const ICMP: u8 = 1;
 const IGMP: u8 = 2;
 const ICMP_REDIRECT: u8 = 5;
@@ -42,16 +51,33 @@ impl PacketInfo {
         let (Ethernet { mut ethertype, .. }, payload) = Ethernet::parse(frame)?;
         let mut payload = Reader(payload);
         // Linux takes a frame tagged with VLAN 0 as untagged, so a tag must hide nothing from us.
-        for _ in 0..=MAX_VLAN_TAGS {
+        for _ in 0..=MAX_ENCAPSULATIONS {
             match ethertype {
                 IPV4 => return read_ipv4(payload),
                 ARP => return read_arp(payload),
                 IPV6 => return ipv6::read(payload, learn),
                 _ if VLAN_TAGS.contains(&ethertype) => ethertype = payload.u32()? as u16,
+                ..MIN_ETHERTYPE | JUMBO_LLC => match read_llc(&mut payload)? {
+                    Some(inner) => ethertype = inner,
+                    None => return Ok(Self::default()),
+                },
                 _ => return Ok(Self::default()),
             }
         }
         Err(Malformed)
+    }
+}
+
+/// Returns the EtherType in an LLC/SNAP header. Some stacks take IP and ARP in that form.
+fn read_llc(llc: &mut Reader<'_>) -> Result<Option<u16>> {
+    // The lowest bit of a service access point only marks a group address.
+    match llc.u8()? & !1 {
+        SAP_SNAP => {
+            let [_, _, oui @ .., high, low] = llc.array::<7>()?;
+            Ok(ETHERTYPE_OUIS.contains(&oui).then_some(u16::from_be_bytes([high, low])))
+        }
+        sap if SAPS_OF_IP_AND_ARP.contains(&sap) => Err(Malformed),
+        _ => Ok(None),
     }
 }
 

@@ -98,6 +98,22 @@ fn no_header_hides_what_follows_it() {
     }
 }
 
+#[test]
+fn ip_and_arp_inside_llc_are_checked_like_any_other() {
+    let snap = |outer, oui: u8, inner: &[u8]| {
+        frame(outer, &[&[0xaa, 0xaa, 3, 0, 0, oui], &inner[12..]].concat())
+    };
+    for inner in [arp_request(), ipv4(0x45, 0, &[0; 8]), ipv6(59, &[])] {
+        for (outer, oui) in [(100, 0), (100, 0xf8), (0x8870, 0)] {
+            let verdicts = [true, false].map(|owns| verdict(&snap(outer, oui, &inner), owns));
+            assert_eq!(verdicts, [Ok(()), Err(DropReason::SpoofedAddress)]);
+        }
+        assert_eq!(verdict(&snap(100, 0x0c, &inner), false), Ok(()), "a vendor's own protocol");
+    }
+    assert_eq!(verdict(&frame(100, &[0x06, 0x06, 3, 0x45]), true), Err(Malformed));
+    assert_eq!(verdict(&frame(100, &[0x42, 0x42, 3, 0]), false), Ok(()), "spanning tree");
+}
+
 proptest! {
     #![proptest_config(seeded(2000))]
 
