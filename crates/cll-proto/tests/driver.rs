@@ -83,6 +83,20 @@ async fn a_reader_that_falls_behind_loses_frames_which_are_counted() {
 }
 
 #[tokio::test]
+async fn two_links_close_together_over_a_full_wire() {
+    let [(mut alice, _), (mut bob, _)] = join([1, 2].map(driver), |_| true);
+    alice.send(frame(1, 2, b"")).await.unwrap();
+    soon(bob.next()).await.unwrap();
+    for _ in 0..100 {
+        alice.feed(frame(1, 2, b"")).await.unwrap();
+        bob.feed(frame(2, 1, b"")).await.unwrap();
+    }
+    // Whichever ends first takes its end of the channels with it, which the other may notice.
+    let (first, second) = soon(futures::future::join(alice.close(), bob.close())).await;
+    assert!(first.is_ok() || second.is_ok(), "{first:?}, {second:?}");
+}
+
+#[tokio::test]
 async fn the_state_is_stored_off_the_runtime_and_can_be_restored() {
     let (stored, runtime) = (Arc::new(Mutex::new(Vec::new())), std::thread::current().id());
     let store = Arc::clone(&stored);

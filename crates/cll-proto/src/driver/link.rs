@@ -23,7 +23,8 @@ const MAX_BACKLOG: usize = 128;
 /// been given every sealed frame, but not for frames that wait for a handshake or a signature.
 ///
 /// The stream ends when the link does, and the sink then fails with the cause. Closing the sink, or
-/// dropping the link, tells the peers that this host is leaving.
+/// dropping the link, tells the peers that this host is leaving. Frames that still wait for a
+/// handshake or a signature are then lost.
 #[derive(Debug)]
 pub struct Link(pub(super) Handle);
 

@@ -38,6 +38,9 @@ pub(super) struct Task<R, W> {
     save: Option<JoinHandle<io::Result<()>>>,
     timer: Pin<Box<Sleep>>,
     is_closing: bool,
+    /// The wire's sink has had its last frame, and may only be closed.
+    is_drained: bool,
+    has_wire_ended: bool,
     /// Set once the wire is no longer served, and only the last save remains.
     result: Option<io::Result<()>>,
 }
@@ -60,6 +63,8 @@ where
             save: None,
             timer,
             is_closing: false,
+            is_drained: false,
+            has_wire_ended: false,
             result: None,
         }
     }
@@ -168,7 +173,18 @@ where
         if self.timer.as_mut().poll(cx).is_ready() {
             return Poll::Ready(Err(io::ErrorKind::TimedOut.into()));
         }
-        ready!(self.poll_transmit(cx))?;
+        // The other end may be closing too, and cannot while its own frames are not taken.
+        if !self.has_wire_ended {
+            match self.from_wire.as_mut().poll_next(cx) {
+                Poll::Pending => {}
+                Poll::Ready(Some(Ok(_))) => cx.waker().wake_by_ref(),
+                Poll::Ready(_) => self.has_wire_ended = true,
+            }
+        }
+        if !self.is_drained {
+            ready!(self.poll_transmit(cx))?;
+            self.is_drained = true;
+        }
         self.to_wire.as_mut().poll_close(cx).map_err(io::Error::other)
     }
 
