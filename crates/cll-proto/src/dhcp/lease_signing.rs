@@ -38,6 +38,8 @@ pub(crate) struct UnsignedReply {
 
 pub(crate) struct VerifiedReply {
     pub(super) signer: Fingerprint,
+    /// The generation of the local identity whose trust bundle verified the signer.
+    pub(super) generation: u32,
     pub(super) lease: Option<Vec<u8>>,
     pub(super) frame: Vec<u8>,
 }
@@ -91,6 +93,7 @@ fn verify(
     }
     Ok(VerifiedReply {
         signer: signer.public_key().fingerprint(),
+        generation: local.generation,
         lease,
         frame: reply.plain.to_vec(),
     })

@@ -119,6 +119,11 @@ impl Dhcp {
             lease_signing::Reply::Verified(reply) if revocations.is_revoked(&reply.signer) => {
                 Err(DropReason::CertificateRevoked)
             }
+            lease_signing::Reply::Verified(reply)
+                if reply.generation < cx.local().trusted_generation =>
+            {
+                Err(DropReason::UntrustedCertificate)
+            }
             lease_signing::Reply::Verified(reply) => {
                 self.client.on_verified(cx, lan, reply).map(Some)
             }

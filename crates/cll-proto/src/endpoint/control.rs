@@ -120,9 +120,19 @@ impl Endpoint {
         self.dhcp.server_mut().on_revoked(|key| list.revokes(key));
         self.lan.shorten_advertised_lifetimes(self.cx.now());
         self.cx.out.save.request();
-        // Revoking an intermediate CA is like removing it from the bundle.
+        // Revoking an intermediate CA is like removing it from the bundle. But its hosts get no time
+        // to show another certificate, even if a CA of the same name remains.
         let credentials = Arc::clone(&self.cx.local().credentials);
-        if self.revocations.narrow(&credentials.trust) != credentials.trust {
+        let trust = self.revocations.narrow(&credentials.trust);
+        if trust != credentials.trust {
+            let lost = credentials
+                .trust
+                .certificates()
+                .iter()
+                .filter(|ca| !trust.certificates().contains(ca));
+            let is_below =
+                |peer: &PeerIdentity| lost.clone().any(|ca| ca.name() == peer.certificate.issuer());
+            self.peers.distrust(&mut self.cx, CloseReason::Revoked, is_below);
             self.apply(self.cx.config().clone(), &credentials);
         }
     }

@@ -36,8 +36,7 @@ impl Store {
 
     /// Drops the lists of other CAs, so that a stolen CA key's revocations end with that CA.
     pub(super) fn set_issuers(&mut self, trust: &TrustBundle) {
-        let keys = trust.certificates().iter().map(|ca| ca.public_key().fingerprint());
-        self.issuers = keys.map(|key| std::array::from_fn(|index| key[index])).collect();
+        self.issuers = trust.issuer_ids();
         self.lists.retain(|list| self.issuers.contains(&list.issuer_id()));
     }
 

@@ -38,6 +38,14 @@ fn a_revoked_intermediate_loses_its_hosts_and_its_own_revocations() {
     bob.reconfigure(now(), Config::default(), host(2, &root)).unwrap();
     assert!(!is_answered(&mut bob, 5, &branch));
     assert!(is_answered(&mut bob, 1, &root), "the intermediate's list has ended with it");
+
+    // Nor does that list outlast the root, although the intermediate is still in the bundle.
+    let mut carol = start(host(2, &root));
+    carol.add_revocations(now(), revoking(&branch, 1)).unwrap();
+    let other = Authority::create("other", key(8), now().wall, day).unwrap();
+    let rootless = TrustBundle::new([&other, &branch].map(|ca| ca.certificate().clone())).unwrap();
+    carol.reconfigure(now(), Config::default(), host(2, &other).with_trust(rootless)).unwrap();
+    assert!(carol.revocations().is_empty());
 }
 
 #[test]

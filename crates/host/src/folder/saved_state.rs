@@ -25,10 +25,8 @@ pub(crate) fn restore(paths: &Paths, endpoint: &mut Endpoint, now: Now) -> Resul
         let advise =
             advising("copy the CA's revoked.crl to the host's folder to keep its revocations");
         for list in RevocationList::load_all(&lists).map_err(|error| advise(error.into()))? {
-            let issuer = list.issuer_id();
-            let trusted = endpoint.credentials().trust().certificates().iter();
             // The list of a CA that has been removed is void, and not damaged.
-            if trusted.map(|ca| ca.public_key().fingerprint()).any(|key| key.starts_with(&issuer)) {
+            if endpoint.credentials().trust().issuer_ids().contains(&list.issuer_id()) {
                 endpoint.add_revocations(now, list).in_file(&lists).map_err(&advise)?;
             }
         }

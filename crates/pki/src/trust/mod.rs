@@ -105,6 +105,14 @@ impl TrustBundle {
         verdict
     }
 
+    /// The [issuer ids](RevocationList::issuer_id) of the CAs whose lists count. An intermediate
+    /// whose root is not in the bundle is left out.
+    pub fn issuer_ids(&self) -> Vec<[u8; 8]> {
+        let keys =
+            self.chains.iter().map(|chain| chain.last().certificate.public_key().fingerprint());
+        keys.map(|key| std::array::from_fn(|index| key[index])).collect()
+    }
+
     /// Whether `ca` is above `intermediate` on one of the bundle's chains.
     pub fn is_above(&self, ca: &Certificate, intermediate: &Certificate) -> bool {
         self.ancestors(intermediate).any(|above| above.public_key() == ca.public_key())
