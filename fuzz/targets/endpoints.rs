@@ -171,7 +171,7 @@ impl Office {
                 }
             }
             Step::Restore(n, edits) => {
-                let memory = sim.call(host(n), |it, now| it.memory(now));
+                let memory = sim.call(host(n), |it, now| it.saved_state(now));
                 let mut memory = edits.applied_to(&memory[..memory.len() - 32]);
                 memory.extend(ring::digest::digest(&ring::digest::SHA256, &memory).as_ref());
                 sim.restart(host(n));

@@ -17,6 +17,7 @@ use std::{
 
 use cli::{Cli, Command};
 use cll_host::{Down, Paths};
+use cll_support::print;
 
 type Result<T = ()> = std::result::Result<T, Box<dyn std::error::Error>>;
 
@@ -106,10 +107,6 @@ fn log_to_stderr() {
         .with_target(false)
         .log_internal_errors(false)
         .init();
-}
-
-fn print(text: &str) -> Result {
-    cll_support::print(text)
 }
 
 /// Labels and values, in two columns.

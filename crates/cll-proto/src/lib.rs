@@ -94,5 +94,5 @@ pub use wire::{ETHERTYPE, HEADROOM, OVERHEAD};
 struct Readme;
 
 /// The first release's name for [`PlaintextNeighbour`].
-//DEPRECATED(PlaintextNeighbour)
+#[deprecated = "use `PlaintextNeighbour`"]
 pub type Stranger = PlaintextNeighbour;

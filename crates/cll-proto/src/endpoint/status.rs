@@ -84,32 +84,32 @@ impl Endpoint {
 /// The names of the first release.
 #[allow(missing_docs)] // each attribute names the method to use
 impl Endpoint {
-    //DEPRECATED(saved_state)
+    #[deprecated = "use `saved_state`"]
     pub fn memory(&self, now: Now) -> Vec<u8> {
         self.saved_state(now)
     }
 
-    //DEPRECATED(poll_saved_state)
+    #[deprecated = "use `poll_saved_state`"]
     pub fn poll_memory(&mut self, now: Now) -> Option<Vec<u8>> {
         self.poll_saved_state(now)
     }
 
-    //DEPRECATED(check_revocation_list)
+    #[deprecated = "use `check_revocation_list`"]
     pub fn check_edition(&self, list: &RevocationList) -> Result<(), ListError> {
         self.check_revocation_list(list)
     }
 
-    //DEPRECATED(plaintext_neighbours)
+    #[deprecated = "use `plaintext_neighbours`"]
     pub fn strangers(&self) -> impl Iterator<Item = &PlaintextNeighbour> {
         self.plaintext_neighbours()
     }
 
-    //DEPRECATED(address_conflicts)
+    #[deprecated = "use `address_conflicts`"]
     pub fn duplicates(&self) -> impl Iterator<Item = (IpAddr, Mac)> {
         self.address_conflicts()
     }
 
-    //DEPRECATED(foreign_sources)
+    #[deprecated = "use `foreign_sources`"]
     pub fn guests(&self) -> impl Iterator<Item = Mac> {
         self.foreign_sources()
     }
