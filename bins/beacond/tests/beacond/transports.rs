@@ -106,3 +106,20 @@ fn server_and_host_outlive_their_links_going_down() {
     }
     site.sees_a_new_beacon(&watcher);
 }
+
+#[test]
+fn the_tap_of_a_clld_on_the_same_host_gets_the_raw_frames_too_even_if_it_comes_later() {
+    let site = Site::new("--period 1s --span 1h");
+    let _server = site.serve("--interface eth0");
+    site.server.sh(&format!(
+        "ip tuntap add cll0 mode tap; ip link set cll0 address {} up",
+        cll_lab::mac(site.server.n)
+    ));
+    let tap = site.server.within(|| cll_linux::Tap::plain("cll0")).unwrap();
+    let mut buffer = [0; 2000];
+    wait_until("a beacon message is on the TAP", || {
+        let frame =
+            tap.read(&mut buffer).unwrap().map(|_| &buffer[cll_linux::offload::HEADER_LEN..]);
+        frame.is_some_and(|frame| frame[12..14] == cll_beacon::ETHERTYPE.to_be_bytes())
+    });
+}

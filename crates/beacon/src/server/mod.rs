@@ -3,6 +3,7 @@
 mod config;
 mod folder;
 mod maintenance;
+mod own_host;
 mod respond;
 mod settings;
 mod sink;

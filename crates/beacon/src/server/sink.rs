@@ -10,6 +10,7 @@ use cll_linux::{Netlink, PacketSocket};
 use cll_pki::Mac;
 use socket2::{Domain, SockFilter, Socket, Type};
 
+use super::own_host::OwnHost;
 use crate::{ETHERTYPE, Error, MAX_MESSAGE_LEN, wire::ETHERNET_LEN};
 
 const MIN_FRAME_LEN: usize = 60;
@@ -35,7 +36,7 @@ impl fmt::Display for Target {
 
 #[derive(Debug)]
 enum SendSocket {
-    Frames { socket: PacketSocket, source: [u8; 6] },
+    Frames { socket: PacketSocket, source: [u8; 6], interface: String, own_host: OwnHost },
     Datagrams(Socket),
 }
 
@@ -62,7 +63,7 @@ impl SendSocket {
         };
         // The kernel hands no frame to a socket of EtherType 0.
         let socket = PacketSocket::open(&link, Some(0)).map_err(Error::link)?;
-        Ok(Self::Frames { socket, source })
+        Ok(Self::Frames { socket, source, interface: link.name, own_host: OwnHost::default() })
     }
 
     fn datagrams(to: SocketAddr, interface: Option<&str>, hops: u8) -> io::Result<Self> {
@@ -83,13 +84,15 @@ impl SendSocket {
         Ok(Self::Datagrams(socket))
     }
 
-    fn send(&self, message: &[u8]) -> Result<(), Error> {
+    fn send(&mut self, message: &[u8]) -> Result<(), Error> {
         match self {
-            Self::Frames { socket, source } => {
+            Self::Frames { socket, source, interface, own_host } => {
                 let mut frame =
                     [&Mac::BROADCAST.0[..], source, &ETHERTYPE.to_be_bytes(), message].concat();
                 frame.resize(MIN_FRAME_LEN.max(ETHERNET_LEN + message.len()), 0);
-                socket.send(&frame).map_err(Error::link)
+                let sent = socket.send(&frame).map_err(Error::link);
+                own_host.send(interface, &frame);
+                sent
             }
             Self::Datagrams(socket) => {
                 socket.send(message).map(drop).map_err(|cause| Error::io("send a datagram", cause))
@@ -124,7 +127,7 @@ impl Sink {
         if self.socket.as_ref().is_err_and(|closed| closed.elapsed() >= REOPEN_INTERVAL) {
             self.socket = SendSocket::open(&self.target).map_err(|_| Instant::now());
         }
-        let Ok(socket) = &self.socket else { return };
+        let Ok(socket) = &mut self.socket else { return };
         match socket.send(message) {
             // Only a period without failures counts, so that a flapping link logs little.
             Ok(()) => {
