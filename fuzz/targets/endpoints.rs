@@ -13,7 +13,7 @@ use cll_lab::{
     sim::{Dhcp, Simulator, Spec, authority, start},
 };
 use cll_pki::Mac;
-use cll_proto::{ETHERTYPE, Legacy, Mode};
+use cll_proto::{ETHERTYPE, Legacy, Mode, PostQuantum};
 
 const ALICE: u8 = 1;
 const BOB: u8 = 2;
@@ -75,6 +75,9 @@ enum Step {
     Restore(u8, Edits),
     Close(u8),
     Reload { host: u8, mode: u8, compression: bool, lists_printer: bool },
+    Renegotiate { host: u8, post_quantum: u8, versions: u8, link_mtu: u8 },
+    /// An outsider's message of any kind, to one host or to all.
+    Forge { to: Option<u8>, from: u8, kind: u8, body: Vec<u8> },
     Revoke { given_to: u8, banned: u8 },
 }
 
@@ -83,7 +86,7 @@ impl Frame {
         let to = *pick(&HOSTS, self.to);
         let icmpv6 = |icmp: &[u8]| packets::ipv6(from, to, packets::link_local(from), 58, icmp);
         let control = |kind: u8, body: &[u8]| {
-            let header = [&[1, kind % 20][..], &(body.len() as u16).to_be_bytes()].concat();
+            let header = [&[1, kind % 25][..], &(body.len() as u16).to_be_bytes()].concat();
             packets::ethernet(mac(from), mac(to), ETHERTYPE, &[&header, body].concat())
         };
         self.edits.applied_to(&match &self.content {
@@ -187,6 +190,22 @@ impl Office {
                     (spec.config.mode, spec.config.compression) = (mode, *compression);
                     spec.config.legacy = lists_printer.then_some(printer).into_iter().collect();
                 });
+            }
+            Step::Renegotiate { host: n, post_quantum, versions, link_mtu } => {
+                use PostQuantum::{Off, Prefer, Require};
+                let (min, max) = *pick(&[(1, 1), (1, 2), (2, 2)], *versions);
+                let settings = &[Off, Prefer, Require][..usize::from(max) + 1];
+                sim.reload(host(n), |Spec { config, .. }| {
+                    (config.min_protocol, config.max_protocol) = (min, max);
+                    config.post_quantum = *pick(settings, *post_quantum);
+                    config.link_mtu = 1245 + u16::from(*link_mtu);
+                });
+            }
+            Step::Forge { to, from, kind, body } => {
+                let to = to.as_ref().map_or(Mac::BROADCAST, |to| mac(host(to)));
+                let header = [&[1, kind % 25][..], &(body.len() as u16).to_be_bytes()].concat();
+                let message = [&header[..], body].concat();
+                sim.inject(&packets::ethernet(mac(host(from)), to, ETHERTYPE, &message));
             }
             Step::Revoke { given_to, banned } => {
                 let banned = [sim[host(banned)].spec.credentials().certificate().clone()];

@@ -14,12 +14,13 @@ local KINDS = {
     "Sealed", "Request", "Reply", "Confirm", "Acknowledge", "Close", "Alert", "Solved",
     "Credential", "Who are you", "Manifest", "Part", "DHCP from client", "DHCP from server",
     "Inventory", "Fetch", "Chunk", "Compressed",
+    "Solicitation", "Advertisement", "KEM key", "KEM ciphertext", "Unreachable",
     [32] = "Beacon", [33] = "Beacon certificate", [34] = "Beacon header", [35] = "Beacon part",
     [36] = "Beacon request",
 }
 for kind = 37, 47 do KINDS[kind] = "Beacon, reserved" end
 local CIPHERS = { [0] = "auth-only", "aes128-gcm", "aes256-gcm", "chacha20-poly1305" }
-local EXTENSIONS = { "Lease", "Claimed address", "Compression", "Clock" }
+local EXTENSIONS = { "Lease", "Claimed address", "Compression", "Clock", "Features" }
 
 local fields = {}
 local function field(type, name, label, ...)
@@ -30,7 +31,7 @@ field("uint8", "kind", "Kind", base.DEC, KINDS)
 field("uint16", "length", "Length")
 field("bytes", "padding", "Padding")
 field("bytes", "data", "Data")
-field("uint32", "key_id", "Key number", base.HEX)
+field("uint32", "key_id", "Key id", base.HEX)
 field("uint32", "counter", "Counter")
 field("bytes", "ciphertext", "Ciphertext")
 field("bytes", "tag", "Tag")
@@ -46,6 +47,10 @@ field("uint8", "accepted_ciphers", "Accepted ciphers, a bit each", base.HEX)
 field("uint32", "lifetime", "Lifetime of the keys in seconds")
 field("bytes", "certificate", "Certificate")
 field("uint16", "extension", "Extension", base.DEC, EXTENSIONS)
+field("bool", "features.hybrid_keys", "Offers hybrid keys", 8, nil, 1)
+field("uint16", "features.link_mtu", "MTU of the link")
+field("bytes", "features.lan", "LAN id")
+field("uint32", "features.epoch", "Epoch", base.HEX)
 field("ipv4", "address", "Address")
 field("bytes", "signature", "Signature")
 field("uint8", "copies", "Copies demanded")
@@ -167,6 +172,11 @@ local function show_extensions(all)
             value:show("address", 4)
         elseif name == "Clock" then
             value:show_time("timestamp", 1e6)
+        elseif name == "Features" then
+            value:show("features.hybrid_keys", 1)
+            value:show("features.link_mtu", 2)
+            value:show("features.lan", 8)
+            value:show("features.epoch", 4)
         end
         value:show("data")
     end
@@ -218,6 +228,29 @@ bodies["Reply"] = function(body)
     body.pinfo.cols.info:append(" to " .. tostring(body:show("addressee", 6):ether()))
     body:show("request_hash", HASH_LEN)
     show_terms(body)
+end
+
+bodies["Solicitation"] = function(body)
+    while body:left() > 0 do
+        local len = body:take(1):uint()
+        if len ~= 4 and len ~= 16 then return end
+        body:show(len == 4 and "target.ipv4" or "target.ipv6", len)
+    end
+end
+bodies["Advertisement"] = bodies["Solicitation"]
+
+bodies["KEM key"] = function(body)
+    body:show("key_id", 4)
+    body:show("ciphertext", body:left() - TAG_LEN)
+    body:show("tag", TAG_LEN)
+end
+bodies["KEM ciphertext"] = bodies["KEM key"]
+
+bodies["Unreachable"] = function(body)
+    if body:left() == 0 then return end -- the sealed message has no body
+    body:show("addressee", 6)
+    show_message(setmetatable({ at = body.at }, { __index = body }))
+    body:take(body:left())
 end
 
 bodies["Alert"] = function(body) body:show("copies", 1) end

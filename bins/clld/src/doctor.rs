@@ -21,7 +21,7 @@ pub(crate) fn run(
         let report = serde_json::json!({ "problems": problems, "findings": findings });
         print(&serde_json::to_string_pretty(&report)?)?;
     } else {
-        print(&findings.iter().map(describe).collect::<Vec<_>>().join("\n"))?;
+        print(findings.iter().map(describe).collect::<Vec<_>>().join("\n"))?;
     }
     match problems {
         0 => Ok(()),

@@ -84,7 +84,7 @@ pub(crate) fn watch(folder: &Folder, interface: &str, within: Duration) -> Resul
     let signals = ServiceSignals::block()?;
     cll_linux::process::detach()?;
     let armed = Rollback::arm(&folder.paths(), interface, within);
-    let rollback = armed.inspect_err(|error| _ = print(&error.to_string()))?;
+    let rollback = armed.inspect_err(|error| _ = print(error.to_string()))?;
     // If the watcher is told to stop, as when its service stops, it rolls back at once.
     let stop = thread::spawn(move || while let Ok(Order::Reload) = signals.wait() {});
     print(ARMED)?;

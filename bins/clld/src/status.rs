@@ -2,7 +2,9 @@
 
 use std::{collections::BTreeMap, net::IpAddr, time::SystemTime};
 
-use cll_host::{FailedHost, Failure, Flood, LegacyHost, Paths, Peer, PlainNeighbour, Verdict};
+use cll_host::{
+    FailedHost, Failure, Flood, LegacyHost, Paths, Peer, PlainNeighbour, Status, Verdict,
+};
 
 use crate::{Result, list, print, table};
 
@@ -26,12 +28,15 @@ pub(crate) fn show(paths: &Paths, json: bool) -> Result {
     let offloads = if status.offload { "" } else { ", no offloads" };
     let revoked = (status.revocations.iter())
         .map(|list| format!("{} in list {} of {}", list.keys, list.number, list.issuer));
+    let protocol = describe_protocol(&status);
     let own = [
         (
             "interface",
             format!("{} on {}, MTU {}{offloads}", status.tap, status.interface, status.mtu),
         ),
         ("mode", if status.paused { "PAUSED, not protected".to_owned() } else { status.mode }),
+        ("LAN", status.lan.escape_debug().to_string()),
+        ("protocol", protocol),
         ("MAC", status.mac),
         ("addresses", list(&status.addresses)),
         ("lease", list(status.lease.as_slice())),
@@ -93,7 +98,21 @@ pub(crate) fn show(paths: &Paths, json: bool) -> Result {
         }
         sections.extend(status.plaintext_neighbours.iter().map(|host| as_legacy(host, &users)));
     }
-    print(&sections.join("\n\n"))
+    print(sections.join("\n\n"))
+}
+
+fn describe_protocol(status: &Status) -> String {
+    const SHOWN: usize = 5;
+    match (status.min_protocol, &status.outdated_hosts[..]) {
+        (None, _) => String::new(),
+        (Some(1), []) => "1 and 2; every host seen could follow min_protocol = 2".to_owned(),
+        (Some(1), hosts) => format!(
+            "1 and 2; min_protocol = 2 would refuse {}{}",
+            list(&hosts[..hosts.len().min(SHOWN)]),
+            if hosts.len() > SHOWN { " and more" } else { "" }
+        ),
+        (Some(least), _) => format!("{least} only"),
+    }
 }
 
 fn describe_counts(title: &str, counts: &BTreeMap<String, u64>) -> Option<String> {
@@ -143,12 +162,15 @@ fn describe(peer: &Peer) -> String {
         (Some(tx), Some(rx)) if tx != rx => format!("{tx} out, {rx} in"),
         (cipher, _) => cipher.clone().unwrap_or_default(),
     };
+    let key_exchange = (peer.key_age_seconds)
+        .map(|_| if peer.post_quantum { "X25519 and ML-KEM-768" } else { "X25519 alone" });
     let handshake = |age| format!("{} ago, number {}", span(age), peer.handshakes);
     let rows = [
         ("state", peer.state.clone()),
         ("MAC", peer.mac.clone()),
         ("addresses", list(&peer.addresses)),
         ("cipher", cipher + if peer.compression { ", compressed" } else { "" }),
+        ("key exchange", key_exchange.unwrap_or_default().to_owned()),
         ("certificate", ends(&peer.certificate_expires)),
         ("latest handshake", peer.key_age_seconds.map(handshake).unwrap_or_default()),
         ("traffic", format!("{} received, {} sent", size(peer.rx_bytes), size(peer.tx_bytes))),

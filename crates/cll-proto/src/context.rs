@@ -20,6 +20,7 @@ pub(crate) struct Context {
     started_at: Duration,
     config: Config,
     local: Arc<LocalIdentity>,
+    epoch: u32,
     entropy: Entropy,
     pub(crate) clock: Clock,
     pub(crate) out: Output,
@@ -30,13 +31,17 @@ impl Context {
         now: Now,
         config: Config,
         credentials: Credentials,
-        entropy: Entropy,
+        mut entropy: Entropy,
     ) -> Self {
+        let mut epoch = [0; 4];
+        entropy(&mut epoch);
+        let epoch = u32::from_be_bytes(epoch);
         Self {
             clocks: now,
             started_at: now.monotonic,
             clock: Clock::new(now, credentials.certificate.not_before()),
-            local: Arc::new(LocalIdentity::new(credentials, config.compression)),
+            local: Arc::new(LocalIdentity::new(credentials, &config, epoch)),
+            epoch,
             config,
             entropy,
             out: Output::new(),
@@ -49,7 +54,16 @@ impl Context {
 
     /// Returns the settings that were in force.
     pub(crate) fn set_config(&mut self, config: Config) -> Config {
+        let features = config.features(self.epoch);
+        let local = self.local_mut();
+        (local.compression, local.features) = (config.compression, features);
         std::mem::replace(&mut self.config, config)
+    }
+
+    /// Begins a new epoch, which sets our broadcasts apart from all that we have signed so far.
+    pub(crate) fn renew_epoch(&mut self) {
+        self.epoch = u32::from_be_bytes(self.random());
+        self.local_mut().features = self.config.features(self.epoch);
     }
 
     /// The monotonic time.

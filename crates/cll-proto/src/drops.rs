@@ -58,7 +58,7 @@ drop_reasons! {
     CertificateNotYetValid = "certificate_not_yet_valid",
     /// A handshake's signature is wrong.
     BadSignature = "bad_signature",
-    /// A handshake's key share has a small order.
+    /// A handshake's key share has a small order, or its ML-KEM key is invalid.
     BadKeyShare = "bad_key_share",
     /// The two hosts accept no cipher in common.
     NoCommonCipher = "no_common_cipher",
@@ -83,7 +83,7 @@ drop_reasons! {
     QueueFull = "queue_full",
     /// Too many handshakes are under way.
     Busy = "busy",
-    /// A broadcast handshake is not padded to a full frame.
+    /// A broadcast handshake is not padded to a full frame, or a unicast one came under a flood.
     ShortHandshake = "short_handshake",
     /// Under a flood, the arbiter picked another handshake, or another copy of this one.
     Outvoted = "outvoted",
@@ -131,6 +131,12 @@ drop_reasons! {
     PlainCopy = "plain_copy",
     /// A compressed frame is damaged, too large or was not agreed on.
     BadCompression = "bad_compression",
+    /// The sender offers no post-quantum keys, and we require them.
+    NoPostQuantum = "no_post_quantum",
+    /// The sender speaks only version 1, and our minimum is version 2.
+    OldProtocol = "old_protocol",
+    /// The sender signed for a LAN of another name.
+    OtherLan = "other_lan",
 }
 
 impl fmt::Display for DropReason {

@@ -71,6 +71,13 @@ pub enum Event {
     /// The flood has been over for a second.
     #[non_exhaustive]
     AttackEnded,
+    /// Another device seems to send from this host's MAC, which draws this host's frames to that
+    /// device's switch port. The endpoint is taking the port back.
+    #[non_exhaustive]
+    PortStolen {
+        /// The peer whose unicast did not arrive, or `None` if this host heard its own MAC.
+        reported_by: Option<String>,
+    },
     /// A handshake, broadcast or lease was refused. Anyone can cause this, so limit its logging.
     #[non_exhaustive]
     Refused {
@@ -97,7 +104,7 @@ pub enum CloseReason {
     Unconfirmed,
     /// The peer's key, or the key that signed its lease, was revoked.
     Revoked,
-    /// The settings no longer accept the peer's CA, its address or the cipher.
+    /// The settings no longer accept the peer's CA, its address, its version or the keys.
     Distrusted,
 }
 
@@ -123,6 +130,14 @@ impl fmt::Display for Event {
                 f.write_str("under a flood of handshakes; `clld status` shows the defence")
             }
             Self::AttackEnded => f.write_str("the flood of handshakes has ended"),
+            Self::PortStolen { reported_by: Some(name) } => write!(
+                f,
+                "broadcasts from {name} arrive and its unicast does not, so another device may be \
+                 sending from this host's MAC"
+            ),
+            Self::PortStolen { reported_by: None } => {
+                f.write_str("another device is sending from this host's MAC")
+            }
             Self::Closed { name, mac, reason } => {
                 let why = match reason {
                     CloseReason::Idle => "no traffic",
@@ -130,7 +145,9 @@ impl fmt::Display for Event {
                     CloseReason::Expired => "the keys or its certificate expired",
                     CloseReason::Unconfirmed => "it stopped answering",
                     CloseReason::Revoked => "its key or its lease is revoked",
-                    CloseReason::Distrusted => "its CA, address or cipher is no longer accepted",
+                    CloseReason::Distrusted => {
+                        "its CA, address, version or keys are no longer accepted"
+                    }
                 };
                 write!(f, "disconnected from {name} ({mac}): {why}")
             }

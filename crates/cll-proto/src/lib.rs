@@ -60,6 +60,7 @@ mod job_slot;
 mod output;
 mod packet;
 mod policy;
+mod port_guard;
 pub mod probe;
 mod revocation;
 mod saved_state;
@@ -73,7 +74,7 @@ mod wire;
 pub use cipher::Cipher;
 pub use cll_beacon::Now;
 pub use cll_pki as pki;
-pub use config::{Config, ConfigError, Credentials, Defence, Legacy, Mode};
+pub use config::{Config, ConfigError, Credentials, Defence, Legacy, Mode, PostQuantum};
 pub use drops::{DropReason, Drops};
 pub use endpoint::Endpoint;
 pub use event::{CloseReason, Event};
@@ -87,7 +88,7 @@ pub use saved_state::SavedStateError;
 #[deprecated = "use `SavedStateError`"]
 pub use saved_state::SavedStateError as MemoryError;
 pub use session::{PeerState, PeerStatus};
-pub use wire::{ETHERTYPE, HEADROOM, OVERHEAD};
+pub use wire::{ETHERTYPE, HEADROOM, MULTICAST_GROUP, OVERHEAD};
 
 #[cfg(all(doctest, feature = "tokio"))]
 #[doc = include_str!("../README.md")]

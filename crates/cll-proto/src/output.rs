@@ -11,7 +11,7 @@ const MAX_EVENTS: usize = 256;
 const SAVE_INTERVAL: Duration = Duration::from_millis(200);
 const SAVE_INTERVAL_PER_KIB: Duration = Duration::from_millis(5);
 /// The saved time and timestamps grow stale without any change that asks for a save.
-const SAVE_REFRESH: Duration = Duration::from_secs(600);
+pub(crate) const SAVE_REFRESH: Duration = Duration::from_secs(600);
 
 /// Bounded queues of frames and events, and the counts of dropped frames.
 pub(crate) struct Output {

@@ -9,7 +9,7 @@ use ipnet::IpNet;
 
 use crate::{
     DropReason, Now,
-    broadcast::Broadcasts,
+    broadcast::Senders,
     cipher::sha256,
     context::Context,
     dhcp::{LeaseRecord, Server},
@@ -37,7 +37,7 @@ pub enum SavedStateError {
 pub(crate) fn emit(
     now: Now,
     cx: &Context,
-    (server, broadcasts, lan): (&Server, &Broadcasts, &Lan),
+    (server, senders, lan): (&Server, &Senders, &Lan),
 ) -> Vec<u8> {
     let mut out = [MAGIC, &[VERSION]].concat();
     out.extend(time::unix(cx.clock.passed(now)).to_be_bytes());
@@ -49,7 +49,7 @@ pub(crate) fn emit(
     emit_all(server.leases(), &mut out, |(address, LeaseRecord { mac, key, not_after }), out| {
         out.extend([&address.octets()[..], &mac.0, &key, &not_after.to_be_bytes()].concat());
     });
-    emit_all(broadcasts.saved_senders(), &mut out, |(mac, timestamp, offset), out| {
+    emit_all(senders.saved(), &mut out, |(mac, timestamp, offset), out| {
         out.extend([&mac.0[..], &timestamp.to_be_bytes(), &offset.to_be_bytes()].concat());
     });
     emit_all(lan.learned_networks().iter(), &mut out, |(network, end), out| {
@@ -65,6 +65,11 @@ pub(crate) fn emit(
             out.extend([&address.octets()[..], &end.to_be_bytes()].concat());
         });
     });
+    out.extend(senders.unsaved_until(now).to_be_bytes());
+    emit_all(senders.stepped_back(), &mut out, |mac, out| out.extend(mac.0));
+    let directory = lan.directory();
+    let lans = directory.entries().filter_map(|(&mac, _)| Some((mac, directory.lan_of(mac)?)));
+    emit_all(lans, &mut out, |(mac, lan), out| out.extend([&mac.0[..], &lan].concat()));
     out.extend(sha256(&out));
     out
 }
@@ -73,7 +78,7 @@ pub(crate) fn emit(
 pub(crate) fn restore(
     state: &[u8],
     cx: &mut Context,
-    components: (&mut Server, &mut Broadcasts, &mut Lan),
+    components: (&mut Server, &mut Senders, &mut Lan),
 ) -> Result<Option<LocalLease>, SavedStateError> {
     use SavedStateError::{Damaged, Version};
     let (content, digest) = state.split_last_chunk().ok_or(Damaged)?;
@@ -90,7 +95,7 @@ pub(crate) fn restore(
 fn restore_fields(
     reader: &mut Reader<'_>,
     cx: &mut Context,
-    (server, broadcasts, lan): (&mut Server, &mut Broadcasts, &mut Lan),
+    (server, senders, lan): (&mut Server, &mut Senders, &mut Lan),
 ) -> Result<Option<LocalLease>> {
     let (saved_at, key) = (time::from_unix(reader.u64()?), reader.array()?);
     let mut own_lease = read_all(reader, |reader| {
@@ -101,7 +106,7 @@ fn restore_fields(
         let (address, mac) = (reader.array()?.into(), reader.mac()?);
         Ok((address, LeaseRecord { mac, key: reader.array()?, not_after: reader.u64()? }))
     })?;
-    let senders = read_all(reader, |it| Ok((it.mac()?, it.u64()?, it.u64()? as i64)))?;
+    let timestamps = read_all(reader, |it| Ok((it.mac()?, it.u64()?, it.u64()? as i64)))?;
     let networks = read_all(reader, |reader| {
         let network = IpNet::new(read_address(reader)?, reader.u8()?);
         let lifetime = Duration::from_secs(reader.u64()?.min(u32::MAX.into()));
@@ -114,14 +119,25 @@ fn restore_fields(
         Ok((mac, Entry { fixed, lease, is_router }))
     })?;
 
+    // The first release's state ends here.
+    let (unsaved_until, stepped_back, lans) = match reader.0.is_empty() {
+        true => Default::default(),
+        false => (
+            reader.u64()?,
+            read_all(reader, |it| it.mac())?,
+            read_all(reader, |it| Ok((it.mac()?, it.array()?)))?,
+        ),
+    };
     // A lower bound beyond our certificate's end would be wrong, or of no use.
     if saved_at <= cx.credentials().certificate.not_after() {
         cx.clock.raise_lower_bound(cx.clocks(), saved_at);
     }
     server.restore(leases);
-    senders.into_iter().for_each(|sender| broadcasts.restore_sender(sender));
+    timestamps.into_iter().for_each(|(mac, last, offset)| senders.restore(mac, last, offset));
+    senders.restore_doubts(unsaved_until, &stepped_back);
     lan.restore_networks(networks.into_iter());
     hosts.into_iter().for_each(|(mac, entry)| lan.restore_host(mac, entry));
+    lans.into_iter().for_each(|(mac, id)| lan.restore_lan_of(mac, id));
     Ok(own_lease.pop().filter(|_| key == cx.credentials().certificate.public_key().fingerprint()))
 }
 

@@ -88,6 +88,11 @@ impl RateLimit {
         allowed
     }
 
+    /// Like [`allows_many`](Self::allows_many), but leaves half of the burst for others.
+    pub(crate) fn allows_from_surplus(&mut self, now: Duration, events: u32) -> bool {
+        self.full_at < now + self.interval * self.burst / 2 && self.allows_many(now, events)
+    }
+
     pub(crate) fn is_full(&self, now: Duration) -> bool {
         self.full_at <= now
     }

@@ -104,7 +104,7 @@ kinds! {
     "tap": [TapChanged = "tap_changed", TapRepaired = "tap_repaired"],
     "firewall": [StaleRule = "stale_rule", FirewallUnreadable = "firewall_unreadable"],
     "lease": [NoLease = "no_lease"],
-    "lan": [NoAnswer = "no_answer", OtherCa = "other_ca", AddressConflict = "address_conflict"],
+    "lan": [NoAnswer = "no_answer", OtherCa = "other_ca", AddressConflict = "address_conflict", PortStolen = "port_stolen"],
     "certificate": [
         CertificateNotYetValid = "certificate_not_yet_valid",
         CertificateEnding = "certificate_ending",

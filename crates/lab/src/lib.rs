@@ -4,6 +4,7 @@
 #![forbid(unsafe_code)]
 
 pub mod beacon;
+pub mod campus;
 pub mod crowd;
 pub mod dhcp;
 pub mod flood;

@@ -35,7 +35,17 @@ fn arp(operation: u16, sender: (Mac, Ipv4Addr), target: Ipv4Addr) -> Vec<u8> {
 
 /// Host `from` asks everyone for host `about`.
 pub fn arp_request(from: u8, about: u8) -> Vec<u8> {
-    ethernet(mac(from), Mac::BROADCAST, 0x0806, &arp(1, (mac(from), ip(from)), ip(about)))
+    who_has((mac(from), ip(from)), ip(about))
+}
+
+/// An ARP request from any place.
+pub fn who_has(from: (Mac, Ipv4Addr), about: Ipv4Addr) -> Vec<u8> {
+    ethernet(from.0, Mac::BROADCAST, 0x0806, &arp(1, from, about))
+}
+
+/// A truthful ARP reply between any two places.
+pub fn is_at(from: (Mac, Ipv4Addr), to: (Mac, Ipv4Addr)) -> Vec<u8> {
+    ethernet(from.0, to.0, 0x0806, &arp(2, from, to.1))
 }
 
 /// Host `from` tells host `to` that an address is at a MAC.

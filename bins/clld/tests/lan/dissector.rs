@@ -47,6 +47,13 @@ fn ordinary_day() -> Vec<Vec<u8>> {
     sim.restart(2);
     sim.send(1, &packets::broadcast(1, b"again"));
     sim.run_for(SECOND);
+    sim.send(2, &packets::arp_request(2, 130));
+    sim.run_for(SECOND);
+    sim.block(|_| true);
+    for _ in 0..3 {
+        sim.send(130, &packets::udp(130, 1, b"unanswered"));
+        sim.run_for(SECOND);
+    }
     sim.close(1);
     sim.wire
 }
@@ -124,7 +131,7 @@ fn every_kind_is_named_and_wireshark_reads_certificates_and_broadcasts() {
         );
         kinds.extend(found.split(',').map(|kind| kind.parse::<u8>().unwrap()));
     }
-    assert_eq!(kinds, (1..=18).chain(32..=36).collect());
+    assert_eq!(kinds, (1..=23).chain(32..=36).collect());
 
     let fields = [
         "_ws.col.Info",

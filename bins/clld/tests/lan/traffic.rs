@@ -175,6 +175,7 @@ fn traffic_resumes_after_the_link_was_down() {
         fs::read_to_string(&stat).unwrap().contains(") S ")
     });
     office.alice.sh("ip link set eth0 up");
+    wait_until("cll0 has its carrier", || !office.alice.sh("ip route").contains("linkdown"));
     assert_pings(&office.alice, ip(2));
 }
 

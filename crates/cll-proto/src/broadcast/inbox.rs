@@ -12,7 +12,7 @@ use cll_pki::Mac;
 
 use super::{
     replay::Senders,
-    signing::{ManifestCheck, Signer, credential_id},
+    signing::{ManifestCheck, Signer, VerifiedManifest, credential_id},
 };
 use crate::{
     DropReason, Drops,
@@ -42,6 +42,8 @@ pub(crate) type Authentic = (Vec<u8>, Arc<PeerIdentity>);
 enum Stage {
     Waiting(Vec<u8>),
     Checking,
+    /// The signature holds, and a handshake is to show whether the manifest is fresh.
+    Deferred(Box<VerifiedManifest>),
     Verified(Arc<PeerIdentity>),
 }
 
@@ -261,6 +263,31 @@ impl Inbox {
         Some(check)
     }
 
+    fn batches_of(&mut self, source: Mac) -> impl Iterator<Item = &mut Batch> {
+        let queues =
+            self.queues.iter_mut().filter(move |(key, _)| key.is_none_or(|it| it == source));
+        queues.flat_map(|(_, queue)| queue).filter(move |batch| batch.source == source)
+    }
+
+    /// Keeps a batch whose check is not over until [`take_deferred`](Self::take_deferred).
+    pub(crate) fn defer(&mut self, number: u64, manifest: VerifiedManifest) {
+        let source = manifest.sender.identity.mac;
+        if let Some(batch) = self.batches_of(source).find(|batch| batch.number == number) {
+            batch.stage = Stage::Deferred(manifest.into());
+        }
+    }
+
+    pub(crate) fn take_deferred(&mut self, source: Mac) -> Vec<(u64, VerifiedManifest)> {
+        let take = |batch: &mut Batch| match mem::replace(&mut batch.stage, Stage::Checking) {
+            Stage::Deferred(manifest) => Some((batch.number, *manifest)),
+            other => {
+                batch.stage = other;
+                None
+            }
+        };
+        self.batches_of(source).filter_map(take).collect()
+    }
+
     /// Ends a check, and returns the frames that waited for it. With no `sender`, the check failed.
     pub(crate) fn end_check(
         &mut self,
@@ -314,8 +341,11 @@ impl Inbox {
                 unknown.extend(is_unknown.then_some(*source));
             }
             while let Some(old) = queue.pop_front_if(|batch| now >= batch.arrived_at + TIMEOUT) {
-                let is_unknown = unknown.contains(&old.source);
-                let reason = if is_unknown { DropReason::UnknownSender } else { DropReason::Busy };
+                let reason = match old.stage {
+                    Stage::Deferred(_) => DropReason::StaleTimestamp,
+                    _ if unknown.contains(&old.source) => DropReason::UnknownSender,
+                    _ => DropReason::Busy,
+                };
                 drops.add(reason, old.lost());
                 self.bytes -= old.bytes;
             }

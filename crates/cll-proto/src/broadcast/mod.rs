@@ -10,10 +10,10 @@ use std::{sync::Arc, time::Duration};
 
 use cll_pki::Mac;
 
+pub(crate) use self::replay::Senders;
 use self::{
     inbox::{Authentic, Inbox},
     outbox::Outbox,
-    replay::Senders,
     signing::{ManifestCheck, SignedBatch, UnsignedBatch, VerifiedManifest},
 };
 use crate::{
@@ -67,6 +67,8 @@ pub(crate) enum Report {
     Authentic(Vec<Authentic>),
     /// This host's manifest was refused for its date. A handshake measures the host's clock.
     ClockDiffers(Mac),
+    /// This host's manifest waits for a handshake to show that it is fresh.
+    NeedsHandshake(Mac),
 }
 
 pub(crate) struct Broadcasts {
@@ -133,7 +135,7 @@ impl Broadcasts {
             || self.inbox.has_manifest_of(mac)
     }
 
-    pub(crate) fn next_batch(&mut self, cx: &Context) -> Option<Job> {
+    pub(crate) fn next_batch(&mut self, cx: &mut Context) -> Option<Job> {
         self.outbox.next_batch(cx).map(Job::Sign)
     }
 
@@ -154,7 +156,47 @@ impl Broadcasts {
                 return Report::Nothing;
             }
         };
-        let sender = verdict.and_then(|manifest| self.accept(cx, known, manifest));
+        match verdict {
+            Ok(manifest) if self.needs_handshake(cx, known.1, &manifest) == Ok(true) => {
+                self.inbox.defer(number, manifest);
+                Report::NeedsHandshake(source)
+            }
+            verdict => self.conclude(cx, known, (number, source), verdict),
+        }
+    }
+
+    /// Decides on the manifests that have waited for a handshake with `mac`.
+    pub(crate) fn on_established(
+        &mut self,
+        cx: &mut Context,
+        (lan, peers, revocations): (&mut Lan, &Peers, &Revocations),
+        mac: Mac,
+    ) -> Vec<Report> {
+        let deferred = self.inbox.take_deferred(mac).into_iter();
+        let conclude = |(number, manifest)| {
+            self.conclude(cx, (lan, peers, revocations), (number, mac), Ok(manifest))
+        };
+        deferred.map(conclude).collect()
+    }
+
+    fn needs_handshake(&self, cx: &Context, peers: &Peers, it: &VerifiedManifest) -> Result<bool> {
+        let identity = &it.sender.identity;
+        let keys = peers.get(identity.mac).and_then(|peer| peer.current());
+        self.senders.needs_handshake(cx.now(), (identity, it.timestamp), keys)
+    }
+
+    fn conclude(
+        &mut self,
+        cx: &mut Context,
+        known: (&mut Lan, &Peers, &Revocations),
+        (number, source): (u64, Mac),
+        verdict: Result<VerifiedManifest>,
+    ) -> Report {
+        let sender =
+            verdict.and_then(|manifest| match self.needs_handshake(cx, known.1, &manifest)? {
+                true => Err(DropReason::StaleTimestamp),
+                false => self.accept(cx, known, manifest),
+            });
         let frames = self.inbox.end_check(number, source, sender.clone().ok());
         match sender {
             Ok(sender) => {
@@ -195,13 +237,13 @@ impl Broadcasts {
         self.senders.forget(is_distrusted);
     }
 
-    /// Each sender's last timestamp and clock offset.
-    pub(crate) fn saved_senders(&self) -> impl Iterator<Item = (Mac, u64, i64)> {
-        self.senders.saved()
+    /// What refuses replays, for the saved state.
+    pub(crate) fn senders(&self) -> &Senders {
+        &self.senders
     }
 
-    pub(crate) fn restore_sender(&mut self, (mac, timestamp, clock_offset): (Mac, u64, i64)) {
-        self.senders.restore(mac, timestamp, clock_offset);
+    pub(crate) fn senders_mut(&mut self) -> &mut Senders {
+        &mut self.senders
     }
 
     pub(crate) fn deadline(&self) -> Option<Duration> {

@@ -2,6 +2,8 @@
 
 use std::{collections::VecDeque, time::Duration};
 
+use cll_pki::Mac;
+
 use super::signing::{self, SignedBatch, UnsignedBatch};
 use crate::{
     DropReason,
@@ -11,7 +13,7 @@ use crate::{
     policy::outbound,
     time,
     timer::{RateLimit, Timer},
-    wire::broadcast::Manifest,
+    wire::{MULTICAST_GROUP, broadcast::Manifest},
 };
 
 const MAX_QUEUED: usize = 1024;
@@ -63,7 +65,7 @@ impl Outbox {
     }
 
     /// The next batch to sign, if it is time.
-    pub(super) fn next_batch(&mut self, cx: &Context) -> Option<UnsignedBatch> {
+    pub(super) fn next_batch(&mut self, cx: &mut Context) -> Option<UnsignedBatch> {
         if self.queue.is_empty() || self.signing.is_busy() || cx.out.backlog() >= MAX_BACKLOG {
             return None;
         }
@@ -74,6 +76,9 @@ impl Outbox {
             return None;
         }
         self.linger_end = cx.now() + LINGER;
+        if time::is_stepped_back(self.last_timestamp, cx.timestamp()) {
+            cx.renew_epoch();
+        }
         self.last_timestamp = time::next_timestamp(self.last_timestamp, cx.timestamp());
         let frames = self.queue.drain(..capacity.min(self.queue.len())).collect();
         Some(UnsignedBatch {
@@ -94,7 +99,14 @@ impl Outbox {
             cx.broadcast(&credential);
             self.sent_credential = Some((credential, cx.now()));
         }
-        messages.iter().for_each(|message| cx.broadcast(message));
+        // Switches limit broadcasts far more tightly than multicast. Version 1 hears only broadcasts.
+        let has_group = cx.config().min_protocol >= 2;
+        let multicast = plain.frames.iter().map(|it| has_group && it[..6] != Mac::BROADCAST.0);
+        let with_manifest = std::iter::once(multicast.clone().any(|it| it)).chain(multicast);
+        for (message, is_multicast) in messages.iter().zip(with_manifest) {
+            let destination = if is_multicast { MULTICAST_GROUP } else { Mac::BROADCAST };
+            cx.out.transmit(cx.frame(destination, message));
+        }
         // The signed frames go first, so that a host which hears both recognises the copies.
         plain.frames.into_iter().for_each(|frame| outbound::copy_broadcast(cx, frame));
     }

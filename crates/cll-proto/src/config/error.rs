@@ -22,6 +22,12 @@ pub enum ConfigError {
     )]
     #[non_exhaustive]
     MtuTooSmall { mtu: u16, needed: usize },
+    #[error(
+        "the link's MTU is {0}, but post-quantum keys need {needed}; raise the MTU, or set post_quantum \
+         to \"prefer\"",
+        needed = crate::wire::kem::MIN_MTU
+    )]
+    MtuTooSmallForPostQuantum(u16),
     #[error("the certificate of {0:?} is not a host's; use one that binds a MAC")]
     NotAHost(String),
     #[error("the key does not belong to the certificate of {0:?}; use the key it was issued for")]

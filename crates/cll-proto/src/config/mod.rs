@@ -11,9 +11,17 @@ use ipnet::IpNet;
 pub use self::{
     credentials::Credentials,
     error::ConfigError,
-    options::{Defence, Legacy, Mode},
+    options::{Defence, Legacy, Mode, PostQuantum},
 };
-use crate::{Cipher, ETHERTYPE, OVERHEAD, packet};
+use crate::{
+    Cipher, ETHERTYPE, OVERHEAD,
+    cipher::sha256,
+    packet,
+    wire::{
+        extensions::{Features, LanId},
+        kem,
+    },
+};
 
 /// The most copies of a puzzle's solution that a host may demand.
 pub(crate) const MAX_COPIES: u8 = 8;
@@ -21,6 +29,7 @@ pub(crate) const KEY_LIFETIMES: RangeInclusive<Duration> =
     Duration::from_secs(1)..=Duration::from_secs(3600);
 const MAX_LEGACY: usize = 4096;
 const MAX_PASSED: usize = 16;
+const MAX_LAN_LEN: usize = 64;
 const REKEY_FRAMES: RangeInclusive<u32> = 100..=1 << 27;
 const IDLE_TIMEOUTS: RangeInclusive<Duration> =
     Duration::from_secs(1)..=Duration::from_secs(7 * 86_400);
@@ -60,6 +69,15 @@ pub struct Config {
     pub pass_ethertypes: Vec<u16>,
     /// Whether to use LZ4 with peers that also do. Lengths then reveal contents. Default: no.
     pub compression: bool,
+    /// Whether keys come from ML-KEM as well as X25519. Default: [`PostQuantum::Prefer`].
+    pub post_quantum: PostQuantum,
+    /// The LAN's name, of up to 64 bytes. Default: empty.
+    pub lan: String,
+    /// With 2, hosts of version 1 and hosts with another [`lan`](Self::lan) are refused, and
+    /// multicast goes to [`MULTICAST_GROUP`](crate::MULTICAST_GROUP). Default: 1.
+    pub min_protocol: u8,
+    /// With 1, the endpoint sends and accepts only the messages of version 1. Default: 2.
+    pub max_protocol: u8,
 }
 
 impl Default for Config {
@@ -80,11 +98,30 @@ impl Default for Config {
             legacy: Vec::new(),
             pass_ethertypes: Vec::new(),
             compression: false,
+            post_quantum: PostQuantum::Prefer,
+            lan: String::new(),
+            min_protocol: 1,
+            max_protocol: 2,
         }
     }
 }
 
 impl Config {
+    pub(crate) fn lan_id(&self) -> LanId {
+        let hash = sha256(&[b"CLL2 lan\0", self.lan.as_bytes()].concat());
+        std::array::from_fn(|index| hash[index])
+    }
+
+    /// What a host with these settings tells its peers, unless it keeps to version 1.
+    pub(crate) fn features(&self, epoch: u32) -> Option<Features> {
+        (self.max_protocol >= 2).then(|| Features {
+            hybrid_keys: self.post_quantum != PostQuantum::Off && self.link_mtu >= kem::MIN_MTU,
+            link_mtu: self.link_mtu,
+            lan: self.lan_id(),
+            epoch,
+        })
+    }
+
     fn check_plaintext(&self, credentials: &Credentials) -> Result<(), ConfigError> {
         let is_reserved = |ethertype: &u16| {
             *ethertype < 0x0600 || *ethertype == ETHERTYPE || packet::is_inspected(*ethertype)
@@ -123,12 +160,22 @@ impl Config {
         in_range((1..=MAX_COPIES).contains(&self.puzzle_copies), "puzzle_copies", "1 to 8")?;
         in_range(self.legacy.len() <= MAX_LEGACY, "legacy", "up to 4096 entries")?;
         in_range(self.pass_ethertypes.len() <= MAX_PASSED, "pass_ethertypes", "up to 16")?;
+        in_range(self.lan.len() <= MAX_LAN_LEN, "lan", "up to 64 bytes")?;
+        in_range((1..=2).contains(&self.min_protocol), "min_protocol", "1 or 2")?;
+        let max_protocols = self.min_protocol..=2;
+        in_range(max_protocols.contains(&self.max_protocol), "max_protocol", "min_protocol to 2")?;
+        if self.post_quantum == PostQuantum::Require {
+            in_range(self.max_protocol == 2, "max_protocol", "2 with post-quantum keys")?;
+            if self.link_mtu < kem::MIN_MTU {
+                return Err(ConfigError::MtuTooSmallForPostQuantum(self.link_mtu));
+            }
+        }
         self.check_plaintext(credentials)?;
         if self.cipher.is_below(self.min_cipher) {
             return Err(ConfigError::CipherBelowMinimum(self.cipher, self.min_cipher));
         }
         let needed = credentials.max_handshake_len() + OVERHEAD;
-        if needed > self.link_mtu.into() {
+        if needed > usize::from(self.link_mtu) {
             return Err(ConfigError::MtuTooSmall { mtu: self.link_mtu, needed });
         }
         Ok(())

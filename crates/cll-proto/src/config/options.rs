@@ -33,6 +33,18 @@ pub enum Defence {
     Off,
 }
 
+/// Whether keys come from ML-KEM-768 as well as X25519. Parses from the name that it displays as.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum PostQuantum {
+    /// `prefer`: with every peer that offers it too.
+    Prefer,
+    /// `require`: a peer that does not offer it is refused.
+    Require,
+    /// `off`: X25519 alone.
+    Off,
+}
+
 /// An address of a host that is reached in plaintext. Anyone on the LAN can pose as that host.
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
@@ -63,6 +75,21 @@ impl fmt::Display for Mode {
 impl fmt::Display for Defence {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(["auto", "counter-flooding", "puzzles", "off"][*self as usize])
+    }
+}
+
+impl fmt::Display for PostQuantum {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(["prefer", "require", "off"][*self as usize])
+    }
+}
+
+impl FromStr for PostQuantum {
+    type Err = ConfigError;
+
+    fn from_str(text: &str) -> Result<Self, ConfigError> {
+        named(text, [Self::Prefer, Self::Require, Self::Off])
+            .ok_or(ConfigError::OutOfRange { key: "post_quantum", range: "prefer, require or off" })
     }
 }
 

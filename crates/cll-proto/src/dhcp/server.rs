@@ -116,6 +116,14 @@ impl Server {
     fn deliver(&self, cx: &mut Context, lan: &Lan, client: Mac, mut frame: Vec<u8>) -> Result {
         let packet = Packet::parse(&frame)?;
         packet.bind_to(client, &mut frame)?;
+        if let Some(server) = &cx.credentials().dhcp_server
+            && self.clients.get(&client).is_some_and(|client| client.recipient.is_some())
+        {
+            let signature_len = server.certificate.public_key().max_signature_len();
+            let overhead =
+                FromServer::OVERHEAD + server.certificate.der().len() + 2 * signature_len;
+            packet.limit_reply(cx.padded_len().saturating_sub(overhead), &mut frame);
+        }
         if !packet.destination.is_broadcast() && !cx.local().owns(packet.destination.into()) {
             return Err(DropReason::UnprotectedProtocol);
         }

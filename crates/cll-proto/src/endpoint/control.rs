@@ -7,7 +7,7 @@ use cll_pki::RevocationList;
 use super::Endpoint;
 use crate::{
     CloseReason, Config, ConfigError, Credentials, ListError, Now, SavedStateError,
-    identity::PeerIdentity, saved_state,
+    identity::PeerIdentity, policy::check_protocol, saved_state,
 };
 
 impl Endpoint {
@@ -25,10 +25,13 @@ impl Endpoint {
         }
     }
 
-    /// Tells every peer that this host is leaving, and forgets all keys.
+    /// Tells every peer that this host is leaving, and forgets all keys. Store the
+    /// [`saved_state`](Self::saved_state) afterwards: the next start then needs no handshakes to
+    /// tell fresh broadcasts from recordings.
     pub fn close(&mut self, now: Now) {
         self.cx.set_time(now);
         self.peers.close_all(&mut self.cx);
+        self.broadcasts.senders_mut().close();
     }
 
     /// Goes on with other settings and credentials, for the same MAC. Associations are rekeyed as
@@ -53,7 +56,9 @@ impl Endpoint {
     pub fn set_link_mtu(&mut self, link_mtu: u16) -> Result<(), ConfigError> {
         let config = Config { link_mtu, ..self.cx.config().clone() };
         config.check(self.cx.credentials())?;
-        self.cx.set_config(config);
+        if self.cx.set_config(config).link_mtu != link_mtu {
+            self.peers.rekey_all(&mut self.cx);
+        }
         Ok(())
     }
 
@@ -72,8 +77,9 @@ impl Endpoint {
         let (local, has_new_key) =
             (self.cx.local_mut(), new.certificate.public_key() != old.certificate.public_key());
         local.lease.take_if(|lease| has_new_key && lease.certificate.is_some());
-        local.compression = config.compression;
-        let offered = |it: &Config| (it.cipher, it.min_cipher, it.rekey_after, it.compression);
+        let offered = |it: &Config| {
+            (it.cipher, it.min_cipher, it.rekey_after, it.compression, it.features(0))
+        };
         let trusted = new.trust.certificates();
         let has_lost_ca = old.trust.certificates().iter().any(|ca| !trusted.contains(ca));
         if has_lost_ca
@@ -94,6 +100,7 @@ impl Endpoint {
         self.peers.distrust(&mut self.cx, CloseReason::Distrusted, |peer| {
             let unsigned = peer.lease.filter(|lease| lease.signed.is_none());
             unsigned.is_some_and(|lease| !self.lan.allows_unsigned_lease(&config, lease.address))
+                || check_protocol(&config, peer).is_err()
         });
     }
 
@@ -140,7 +147,7 @@ impl Endpoint {
     /// What to [`restore`](Self::restore) after a restart: the time, leases, the timestamps that
     /// refuse replayed broadcasts, the LAN's networks and the hosts that have shown a certificate.
     pub fn saved_state(&self, now: Now) -> Vec<u8> {
-        saved_state::emit(now, &self.cx, (self.dhcp.server(), &self.broadcasts, &self.lan))
+        saved_state::emit(now, &self.cx, (self.dhcp.server(), self.broadcasts.senders(), &self.lan))
     }
 
     /// The [`saved_state`](Self::saved_state), if it is time to store it again.
@@ -153,7 +160,7 @@ impl Endpoint {
     /// Takes the state that an earlier endpoint of this host saved. Call this before anything else.
     pub fn restore(&mut self, now: Now, state: &[u8]) -> Result<(), SavedStateError> {
         self.cx.set_time(now);
-        let components = (self.dhcp.server_mut(), &mut self.broadcasts, &mut self.lan);
+        let components = (self.dhcp.server_mut(), self.broadcasts.senders_mut(), &mut self.lan);
         if let Some(lease) = saved_state::restore(state, &mut self.cx, components)? {
             self.cx.local_mut().lease = Some(lease);
             self.peers.rekey_all(&mut self.cx);

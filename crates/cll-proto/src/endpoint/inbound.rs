@@ -6,7 +6,7 @@ use cll_pki::Mac;
 
 use super::Endpoint;
 use crate::{
-    DropReason, ETHERTYPE, Now,
+    DropReason, ETHERTYPE, MULTICAST_GROUP, Now,
     broadcast::Report,
     dhcp::Accepted,
     drops::Result,
@@ -35,6 +35,10 @@ impl Endpoint {
 
     fn receive<'a>(&mut self, frame: &'a mut [u8]) -> Result<Option<&'a [u8]>> {
         let (header @ Ethernet { destination, source, .. }, payload) = Ethernet::parse(frame)?;
+        // A beacon server on this host shares our MAC.
+        if source == self.cx.mac() && !cll_beacon::is_beacon_message(payload) {
+            self.port.on_own_source(&mut self.cx);
+        }
         if source == self.cx.mac() || !source.is_unicast() {
             return Err(DropReason::SpoofedMac);
         }
@@ -45,9 +49,13 @@ impl Endpoint {
             return self.flood.receive_beacon(self.cx.clocks(), payload).map(|()| None);
         }
         let message = Message::parse(payload)?;
+        if message.kind.protocol() > self.cx.config().max_protocol {
+            return Err(DropReason::Unsupported);
+        }
         let end = ETHERNET_LEN + message.bytes.len();
         let (is_for_us, is_broadcast) =
             (destination == self.cx.mac(), destination == Mac::BROADCAST);
+        let is_multicast = destination == MULTICAST_GROUP && self.cx.local().features.is_some();
         let Self { cx, lan, peers, revocations, .. } = self;
         match message.kind {
             Kind::Sealed if is_for_us => {
@@ -66,7 +74,36 @@ impl Endpoint {
                     it.receive(env, source, message, Channel::Broadcast)
                 })?;
             }
-            Kind::Credential | Kind::WhoAreYou | Kind::Manifest | Kind::Part if is_broadcast => {
+            Kind::Request | Kind::Reply if is_for_us && cx.local().features.is_some() => {
+                self.with_handshakes(|it, env| it.receive(env, source, message, Channel::Unicast))?;
+            }
+            Kind::Solicitation if is_broadcast => {
+                self.with_handshakes(|it, env| it.receive_discovery(env, source, message))?;
+            }
+            Kind::Advertisement if is_for_us => {
+                self.with_handshakes(|it, env| it.receive_discovery(env, source, message))?;
+            }
+            Kind::KemKey if is_for_us => {
+                let frame = (source, &frame[..end]);
+                let keys =
+                    self.with_handshakes(|it, env| it.receive_kem_key(env, frame, message))?;
+                keys.into_iter().for_each(|keys| self.on_established(keys));
+            }
+            Kind::KemCiphertext if is_for_us => {
+                let frame = (source, &frame[..end]);
+                self.with_handshakes(|it, env| it.receive_kem_ciphertext(env, frame, message))?
+                    .into_iter()
+                    .for_each(|early| self.receive_copy(source, early));
+            }
+            Kind::Unreachable if is_broadcast => {
+                let mut body = message.body();
+                (body.mac()? == cx.mac()).then_some(()).ok_or(DropReason::NotForUs)?;
+                let header = Ethernet { destination: cx.mac(), ..header };
+                self.receive_copy(source, header.frame(body.0));
+            }
+            Kind::Credential | Kind::WhoAreYou | Kind::Manifest | Kind::Part
+                if is_broadcast || is_multicast =>
+            {
                 let report = self.broadcasts.receive(cx, peers, source, message)?;
                 self.on_broadcast(report);
             }
@@ -89,21 +126,31 @@ impl Endpoint {
         Ok(None)
     }
 
+    /// Takes a sealed frame that is not in the driver's buffer, so its content has to be queued.
+    fn receive_copy(&mut self, source: Mac, mut frame: Vec<u8>) {
+        let message = Message::parse(&frame[ETHERNET_LEN..]);
+        let result = message.and_then(sealed::Header::parse).and_then(|header| {
+            let plain = self.receive_sealed(source, header, &mut frame)?;
+            plain.map_or(Ok(()), |plain| self.cx.out.deliver(plain.to_vec()))
+        });
+        self.cx.out.count(result);
+    }
+
     fn receive_sealed<'a>(
         &mut self,
         source: Mac,
         header: sealed::Header,
         frame: &'a mut [u8],
     ) -> Result<Option<&'a [u8]>> {
-        let opened = self.peers.get_mut(source).ok_or(DropReason::UnknownKeys).and_then(|peer| {
-            peer.open(&self.cx, header, frame, |frame, sender| {
-                check_frame(frame, sender, &self.lan)
-            })
-        });
-        if matches!(opened, Err(DropReason::UnknownKeys)) {
-            self.with_handshakes(|it, env| it.recover(env, source));
-        }
-        let (content, confirmed) = opened?;
+        let peer = self.peers.get_mut(source).filter(|peer| peer.can_open(&self.cx, header.key_id));
+        let Some(peer) = peer else {
+            let keys = (source, header.key_id);
+            return self
+                .with_handshakes(|it, env| it.on_unknown_keys(env, keys, frame))
+                .map(|()| None);
+        };
+        let check = |frame: &[u8], sender: &_| check_frame(frame, sender, &self.lan);
+        let (content, confirmed) = peer.open(&self.cx, header, frame, check)?;
         if let Some(keys) = confirmed {
             self.on_established(keys);
         }
@@ -131,6 +178,11 @@ impl Endpoint {
             Kind::Confirm => {
                 self.with_handshakes(|_, env| Handshakes::confirm(env, source, Kind::Acknowledge))
             }
+            Kind::Unreachable => {
+                let peer = self.peers.get(source).map(|peer| peer.identity().name());
+                self.port.on_stolen(&mut self.cx, peer);
+                self.with_handshakes(|_, env| Handshakes::confirm(env, source, Kind::Acknowledge));
+            }
             Kind::Acknowledge => {} // opening the frame has confirmed the keys
             Kind::Close => self
                 .peers
@@ -145,7 +197,9 @@ impl Endpoint {
 
     /// Returns whether the frame goes to the host as it is.
     fn receive_plaintext(&mut self, header: Ethernet, frame: &[u8]) -> Result<bool> {
-        if plaintext::is_exempt(self.cx.config(), header.ethertype) {
+        if plaintext::is_exempt(self.cx.config(), header.ethertype)
+            || inbound::admit_membership_query(&self.cx, &mut self.lan, (header, frame))
+        {
             return Ok(true);
         }
         let (packet, source) = (PacketInfo::read(frame), header.source);
@@ -198,12 +252,19 @@ impl Endpoint {
         self.lan.remember(&mut self.cx, &peer);
         self.revocations.send_inventory_to(self.cx.now(), peer.mac);
         self.with_handshakes(|it, env| it.advance_peer(env, peer.mac));
+        let known = (&mut self.lan, &self.peers, &self.revocations);
+        for report in self.broadcasts.on_established(&mut self.cx, known, peer.mac) {
+            self.on_broadcast(report);
+        }
     }
 
     pub(super) fn on_broadcast(&mut self, report: Report) {
         match report {
             Report::Nothing => {}
             Report::ClockDiffers(mac) => self.with_handshakes(|it, env| it.refresh(env, mac)),
+            Report::NeedsHandshake(mac) => {
+                self.with_handshakes(|it, env| it.confirm_freshness(env, mac));
+            }
             Report::Authentic(frames) => {
                 for (frame, sender) in frames {
                     let verdict =

@@ -19,6 +19,7 @@ use crate::{
     handshake::{Env, Handshakes},
     job::{Done, Task},
     policy::{AddressConflicts, Lan},
+    port_guard::PortGuard,
     revocation::Revocations,
     session::Peers,
     timer::earliest,
@@ -31,7 +32,8 @@ use crate::{
 /// 1. At the start, call [`restore`](Self::restore) with any saved state, and
 ///    [`add_revocations`](Self::add_revocations) with each stored list.
 /// 2. Call [`announce`](Self::announce) then, and whenever the link comes back.
-/// 3. Pass frames to [`handle_inbound`](Self::handle_inbound) and
+/// 3. Pass frames, also those for [`MULTICAST_GROUP`](crate::MULTICAST_GROUP), to
+///    [`handle_inbound`](Self::handle_inbound) and
 ///    [`handle_outbound`](Self::handle_outbound). Frames of an established association are sealed
 ///    and opened in the caller's buffer, with no allocation.
 /// 4. After each call or batch of calls, drain [`poll_transmit`](Self::poll_transmit),
@@ -50,6 +52,7 @@ pub struct Endpoint {
     broadcasts: Broadcasts,
     dhcp: Dhcp,
     revocations: Revocations,
+    port: PortGuard,
     /// The queue of jobs that was served last.
     last_queue: u8,
 }
@@ -86,6 +89,7 @@ impl Endpoint {
             broadcasts: Broadcasts::new(),
             dhcp: Dhcp::new(),
             revocations: Revocations::new(&cx.credentials().trust),
+            port: PortGuard::default(),
             last_queue: 0,
             cx,
         })
@@ -105,7 +109,7 @@ impl Endpoint {
 
     /// The next frame to put on the wire.
     pub fn poll_transmit(&mut self) -> Option<Vec<u8>> {
-        self.cx.out.next_transmit()
+        self.cx.out.next_transmit().inspect(|frame| self.port.on_sent(self.cx.now(), frame))
     }
 
     /// The next frame for the host that [`handle_inbound`](Self::handle_inbound) could not return:
@@ -143,7 +147,7 @@ impl Endpoint {
                     .with_handshakes(|it, env| it.resume(env, FloodDefence::next_winner))
                     .map(Task::Handshake),
                 4 => self.flood.next_beacon_check(now).map(Task::Flood),
-                5 => self.broadcasts.next_batch(&self.cx).map(Task::Broadcast),
+                5 => self.broadcasts.next_batch(&mut self.cx).map(Task::Broadcast),
                 6 => self.broadcasts.next_manifest(&self.cx).map(Task::Broadcast),
                 7 => self.revocations.next_job().map(Task::Revocation),
                 _ => self.dhcp.next_job().map(Task::Dhcp),
@@ -194,6 +198,7 @@ impl Endpoint {
             self.cx.out.save.deadline(),
             self.peers.deadline(),
             self.handshakes.deadline(),
+            self.port.deadline(),
         ])
     }
 
@@ -204,6 +209,7 @@ impl Endpoint {
         self.broadcasts.on_timeout(&mut self.cx);
         self.revocations.on_timeout(&mut self.cx, &self.peers);
         self.cx.out.save.on_timeout(now.monotonic);
+        self.port.on_timeout(&mut self.cx);
         self.lan.expire(now.monotonic);
         for mac in self.peers.on_timeout(&self.cx) {
             self.with_handshakes(|it, env| it.advance_peer(env, mac));

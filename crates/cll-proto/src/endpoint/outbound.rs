@@ -9,13 +9,16 @@ use crate::{
     DropReason, ETHERTYPE, HEADROOM, Now, OVERHEAD,
     drops::Result,
     identity::AddressOwner,
-    packet::{PacketInfo, Service},
+    packet::{
+        PacketInfo, Service,
+        oversize::{self, Remedy},
+    },
     policy::{
         addresses::{check_broadcast, check_destination},
         outbound::{self, Route},
         plaintext::{self, Case},
     },
-    wire::{Ethernet, handshake::Target, sealed},
+    wire::{ETHERNET_LEN, Ethernet, handshake::Target, sealed},
 };
 
 /// How long a peer has to answer a sealed solicitation before we ask the whole LAN.
@@ -60,7 +63,12 @@ impl Endpoint {
 
     fn send(&mut self, buffer: &mut [u8]) -> Result<Sent> {
         let frame = sealed::plain(buffer);
-        let (Ethernet { destination, source, ethertype }, _) = Ethernet::parse(frame)?;
+        let (Ethernet { destination, source, ethertype }, payload) = Ethernet::parse(frame)?;
+        if ethertype == ETHERTYPE && cll_beacon::is_beacon_message(payload) {
+            // The wire does not bring back what a beacon server on this host sends.
+            let _ = self.flood.receive_beacon(self.cx.clocks(), payload);
+            return Ok(Sent::Queued);
+        }
         if ethertype == ETHERTYPE {
             return Err(DropReason::ReservedEthertype);
         }
@@ -87,8 +95,15 @@ impl Endpoint {
             self.send_copy(destination, frame);
             return Ok(Sent::Queued);
         }
-        if let Some(len) = self.seal(destination, &packet, buffer)? {
-            return Ok(Sent::Sealed(len));
+        match self.seal(destination, &packet, buffer) {
+            Ok(Some(len)) => return Ok(Sent::Sealed(len)),
+            Ok(None) => {}
+            Err(DropReason::TooLarge) => {
+                return self
+                    .send_oversized(destination, sealed::plain(buffer))
+                    .map(|()| Sent::Queued);
+            }
+            Err(reason) => return Err(reason),
         }
         let (frame, known) = (sealed::plain(buffer), (&self.lan, &self.peers));
         let route = outbound::route_unicast(&mut self.cx, known, (destination, frame), &packet)?;
@@ -136,12 +151,30 @@ impl Endpoint {
         self.peers.seal(&self.cx, mac, buffer, |peer| check_destination(packet, peer, &self.lan))
     }
 
+    /// Fragments a packet that the peer's link cannot carry, or tells our stack the peer's MTU.
+    fn send_oversized(&mut self, mac: Mac, frame: &[u8]) -> Result {
+        let limit = self.peers.get(mac).and_then(|peer| peer.max_frame_len()).unwrap_or(0);
+        match oversize::remedy(frame, limit.saturating_sub(ETHERNET_LEN + OVERHEAD)) {
+            Some(Remedy::Fragments(fragments)) => {
+                fragments.iter().for_each(|fragment| self.send_copy(mac, fragment));
+                Ok(())
+            }
+            Some(Remedy::Error(error)) => self.cx.out.deliver(error).and(Err(DropReason::TooLarge)),
+            None => Err(DropReason::TooLarge),
+        }
+    }
+
     /// Seals a copy of a frame of the host's for `mac`, whatever its destination was.
     pub(super) fn send_copy(&mut self, mac: Mac, frame: &[u8]) {
         let mut buffer = sealed::with_room(frame);
         buffer[HEADROOM..][..6].copy_from_slice(&mac.0);
         let result = PacketInfo::read(frame).and_then(|packet| {
-            let len = self.seal(mac, &packet, &mut buffer)?.ok_or(DropReason::UnknownKeys)?;
+            let len = match self.seal(mac, &packet, &mut buffer) {
+                Err(DropReason::TooLarge) => {
+                    return self.send_oversized(mac, sealed::plain(&buffer));
+                }
+                sealed => sealed?.ok_or(DropReason::UnknownKeys)?,
+            };
             buffer.truncate(len);
             match packet.discovery {
                 Some(_) => self.flood.send_redundantly(&mut self.cx, buffer),

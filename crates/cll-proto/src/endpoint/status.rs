@@ -1,6 +1,9 @@
 //! What an endpoint reports about itself.
 
-use std::net::{IpAddr, Ipv4Addr};
+use std::{
+    net::{IpAddr, Ipv4Addr},
+    time::Duration,
+};
 
 use cll_pki::{Mac, RevocationList};
 
@@ -73,6 +76,19 @@ impl Endpoint {
     /// each with that host's MAC.
     pub fn address_conflicts(&self) -> impl Iterator<Item = (IpAddr, Mac)> {
         self.conflicts.found()
+    }
+
+    /// The hosts that have shown a certificate, and that a
+    /// [`min_protocol`](Config::min_protocol) of 2 would refuse, as they were last seen.
+    pub fn outdated_hosts(&self) -> impl Iterator<Item = Mac> {
+        let (directory, lan) = (self.lan.directory(), self.config().lan_id());
+        let hosts = directory.entries().map(|(&mac, _)| mac);
+        hosts.filter(move |&mac| directory.lan_of(mac) != Some(lan))
+    }
+
+    /// The monotonic time of the last sign that another device sends from this host's MAC.
+    pub fn port_stolen_at(&self) -> Option<Duration> {
+        self.port.stolen_at()
     }
 
     /// The latest 16 MACs, other than the host's own, that its stack tried to send from.

@@ -86,10 +86,17 @@ impl Admission {
     }
 
     /// `backlog` is the number of handshakes that wait to be verified.
-    pub(super) fn observe(&mut self, now: Duration, new: &Received<'_>, backlog: usize) -> Verdict {
+    pub(super) fn observe(
+        &mut self,
+        now: Duration,
+        (new, is_unicast): (&Received<'_>, bool),
+        backlog: usize,
+    ) -> Verdict {
         self.observed.clear();
         self.observed.extend_from_slice(&new.source.0);
         self.observed.extend_from_slice(&new.message);
+        // A unicast copy must not make the broadcast look like a repetition.
+        self.observed.extend(is_unicast.then_some(0));
         if backlog > PARAMETERS.verifications() {
             self.overrun_until = now + ATTACK_HOLD;
         }

@@ -12,6 +12,13 @@ pub(super) const ALERT_LIFETIME: Duration = Duration::from_secs(1);
 const CONGESTION_HOLD: Duration = Duration::from_secs(1);
 const BUSY_HOLD: Duration = Duration::from_millis(50);
 
+/// While no flood is heard, a host broadcasts 55 padded frames a second. With its
+/// solicitations that is under 1% of 100 Mbit/s, where switches begin to limit broadcasts.
+const BROADCAST_INTERVAL: Duration = Duration::from_millis(18);
+const BROADCAST_BURST: u32 = 12;
+/// While other hosts broadcast many handshakes, each of ours counts as this many.
+const CROWDED_COST: u32 = 10;
+
 pub(super) struct Congestion {
     handshakes: Detector,
     /// Until when we believe that some host is receiving forgeries.
@@ -25,6 +32,10 @@ pub(super) struct Congestion {
     busy_until: Duration,
     /// The pace of first requests, and of retransmissions.
     pacing: [RateLimit; 2],
+    /// Above this lower rate the LAN is crowded, and our budget for broadcasts shrinks.
+    crowd_rate: RateLimit,
+    crowded_until: Duration,
+    broadcasts: RateLimit,
 }
 
 impl Congestion {
@@ -37,6 +48,9 @@ impl Congestion {
             handshake_rate: RateLimit::new(Duration::from_millis(1), 200),
             busy_until: Duration::ZERO,
             pacing: [8, 16].map(|burst| RateLimit::new(Duration::from_millis(100), burst)),
+            crowd_rate: RateLimit::new(Duration::from_millis(5), 100),
+            crowded_until: Duration::ZERO,
+            broadcasts: RateLimit::new(BROADCAST_INTERVAL, BROADCAST_BURST),
         }
     }
 
@@ -47,6 +61,9 @@ impl Congestion {
     pub(super) fn on_handshake(&mut self, now: Duration, frame: &[u8]) {
         if !self.handshake_rate.allows(now) {
             self.busy_until = now + BUSY_HOLD;
+        }
+        if !self.crowd_rate.allows(now) {
+            self.crowded_until = now + BUSY_HOLD;
         }
         if self.handshakes.observe(now, frame) == Sighting::Flood && now < self.alert_until {
             self.congested_until = now + CONGESTION_HOLD;
@@ -66,6 +83,20 @@ impl Congestion {
         now >= self.busy_until
             || self.is_lan_flooded(now)
             || self.pacing[usize::from(is_retry)].allows(now)
+    }
+
+    /// Takes one padded broadcast out of the budget. Half of the burst is kept for addressees that
+    /// are known to exist.
+    pub(super) fn allows_broadcast(&mut self, now: Duration, is_known: bool) -> bool {
+        let cost = if now < self.crowded_until { CROWDED_COST } else { 1 };
+        self.is_flood_heard(now)
+            || is_known && self.broadcasts.allows_many(now, cost)
+            || self.broadcasts.allows_from_surplus(now, cost)
+    }
+
+    /// Whether any host is sending alerts, or large frames are filling the switch.
+    pub(super) fn is_flood_heard(&self, now: Duration) -> bool {
+        now < self.alert_until || self.is_congested(now)
     }
 
     /// Whether the switch is likely to be dropping frames because of handshakes.

@@ -164,8 +164,36 @@ impl FloodDefence {
         handshake: &Received<'_>,
         backlog: &mut impl Backlog,
     ) -> Result<bool> {
+        if self.admit_unless_flooded(cx, (handshake, false), backlog)? {
+            return Ok(true);
+        }
+        if cx.config().defence == Defence::Puzzles && self.beacon(cx.clocks()).is_some() {
+            return Err(DropReason::PuzzleRequired);
+        }
+        self.admission.arbitrate(cx.now());
+        Ok(false)
+    }
+
+    /// A unicast handshake is short and nobody overhears it, so it never gets to the arbiter.
+    pub(crate) fn admit_unicast(
+        &mut self,
+        cx: &mut Context,
+        handshake: &Received<'_>,
+        backlog: &mut impl Backlog,
+    ) -> Result {
+        let is_admitted = self.admit_unless_flooded(cx, (handshake, true), backlog)?;
+        is_admitted.then_some(()).ok_or(DropReason::ShortHandshake)
+    }
+
+    /// Returns false under an attack, and then alerts the LAN.
+    fn admit_unless_flooded(
+        &mut self,
+        cx: &mut Context,
+        (handshake, is_unicast): (&Received<'_>, bool),
+        backlog: &mut impl Backlog,
+    ) -> Result<bool> {
         let (now, defence) = (cx.now(), cx.config().defence);
-        let verdict = self.admission.observe(now, handshake, backlog.len());
+        let verdict = self.admission.observe(now, (handshake, is_unicast), backlog.len());
         if self.is_attacked(now) && self.attack_check.deadline().is_none() {
             self.attack_check.no_later_than(now + ATTACK_CHECK);
             cx.out.report(Event::AttackBegan);
@@ -181,18 +209,14 @@ impl FloodDefence {
             Verdict::Drop(reason) => return Err(reason),
             Verdict::Flooded => {}
         }
-        let has_beacon = self.beacon(cx.clocks()).is_some();
         // One alert serves all senders, so a flood triggers no flood of alerts.
         if self.alerts.allows(now) {
+            let has_beacon = self.beacon(cx.clocks()).is_some();
             let copies = if has_beacon { cx.config().puzzle_copies } else { 0 };
             cx.broadcast(&Kind::Alert.message(&[&[copies]]));
             self.congestion.on_alert(now);
             self.counters.alerts_sent += 1;
         }
-        if has_beacon && defence == Defence::Puzzles {
-            return Err(DropReason::PuzzleRequired);
-        }
-        self.admission.arbitrate(now);
         Ok(false)
     }
 
@@ -275,6 +299,16 @@ impl FloodDefence {
         self.congestion.allows_request(now, is_retry)
     }
 
+    /// Whether a flood or an alert is heard. Requests are then broadcast at once.
+    pub(crate) fn is_flood_heard(&self, now: Duration) -> bool {
+        self.congestion.is_flood_heard(now)
+    }
+
+    /// Whether the budget has room for a padded broadcast. Version 1 has no other way, and no budget.
+    pub(crate) fn allows_broadcast(&mut self, cx: &Context, is_known: bool) -> bool {
+        cx.local().features.is_none() || self.congestion.allows_broadcast(cx.now(), is_known)
+    }
+
     /// Whether the frames of a handshake are to be sent redundantly, and retransmitted sooner.
     pub(crate) fn expects_loss(&self, cx: &Context) -> bool {
         // With no attack and many handshakes of our own, we are part of what fills the switch.
@@ -339,6 +373,9 @@ impl FloodDefence {
             let is_flood_heard = self.congestion.is_lan_flooded(now);
             self.counters.bursts +=
                 u64::from(self.retries.begin_burst(now, is_flood_heard, has_beacon));
+        }
+        if !self.retries.is_bursting(now) || !self.allows_broadcast(cx, true) {
+            return None;
         }
         let frame = cx.padded_frame(self.retries.take_copy(now)?);
         self.counters.copies_sent += 1;

@@ -180,7 +180,7 @@ impl FloodRetries {
         has_beacon: bool,
     ) -> bool {
         self.expire(now);
-        if self.unanswered.iter().any(|sent| sent.flooder.is_bursting(now)) {
+        if self.is_bursting(now) {
             return false;
         }
         // A puzzle burdens nobody else, so a puzzle gets the first round.
@@ -205,6 +205,10 @@ impl FloodRetries {
             sent.flooder.begin(now);
         }
         may_begin
+    }
+
+    pub(super) fn is_bursting(&self, now: Duration) -> bool {
+        self.unanswered.iter().any(|sent| sent.flooder.is_bursting(now))
     }
 
     /// The message of the burst that is under way.

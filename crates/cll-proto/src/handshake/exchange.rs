@@ -4,14 +4,13 @@ use std::{sync::Arc, time::Duration};
 
 use cll_pki::{Mac, PrivateKey};
 
-use super::key_schedule::{self, KeyShare, Side};
 use crate::{
     DropReason,
     cipher::sha256,
     config::KEY_LIFETIMES,
     identity::{LocalIdentity, PeerIdentity, Refusal, ValidationTime, Verified},
     job_slot::JobGuard,
-    session::FrameKey,
+    session::{Decapsulator, KemSeed, KeyPair, KeyShare, Options, SharedSecret, Side},
     wire::{
         extensions::Extensions,
         handshake::{Handshake, Hash, Header, Parameters, Received, Target},
@@ -21,7 +20,10 @@ use crate::{
 /// How a handshake message travels.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Channel {
+    /// To all hosts, and padded.
     Broadcast,
+    /// To one host, and not padded. This is the way between hosts of version 2 on a quiet LAN.
+    Unicast,
     Sealed,
 }
 
@@ -37,7 +39,7 @@ pub(crate) struct Signed {
     pub(super) hash: Hash,
     proposal: Proposal,
     generation: u32,
-    compression: bool,
+    offered: Options,
 }
 
 impl Signed {
@@ -46,18 +48,25 @@ impl Signed {
     }
 }
 
-/// The result of a handshake: keys, and the verified peer that shares them.
+/// The result of a request and its reply, apart from their secret.
 pub(crate) struct Negotiated {
     pub(super) peer: Verified,
     pub(super) side: Side,
-    pub(super) sealing: FrameKey,
-    pub(super) opening: FrameKey,
     pub(super) lifetime: Duration,
-    pub(super) compresses: bool,
+    pub(super) options: Options,
     /// The peer's clock. A responder leaves it out if it agrees with ours.
     pub(super) clock: Option<u64>,
     /// The generation of the local identity that we presented to the peer.
     pub(super) generation: u32,
+}
+
+/// The responder's side of a handshake.
+pub(crate) struct Response {
+    pub(super) negotiated: Negotiated,
+    pub(super) reply: Vec<u8>,
+    /// With a `decapsulator` these keys are never used: its keys replace them.
+    pub(super) keys: KeyPair,
+    pub(super) decapsulator: Option<Decapsulator>,
 }
 
 /// A request that passed the cheap checks.
@@ -83,16 +92,16 @@ pub(crate) enum Job {
         proposal: Proposal,
     },
     /// The last field is our clock, if the reply is to tell it.
-    Respond(Received<'static>, ValidationTime, CheckedRequest, Proposal, Option<u64>),
+    Respond(Received<'static>, ValidationTime, CheckedRequest, (Proposal, KemSeed), Option<u64>),
     VerifyReply(Received<'static>, ValidationTime, CheckedReply),
 }
 
+#[expect(clippy::large_enum_variant, reason = "the public `Outcome` boxes it")]
 pub(crate) enum Outcome {
     Precomputed(Vec<KeyShare>, JobGuard),
     SignedRequest(Target, Result<Signed, Refusal>),
-    /// A success also holds our reply.
-    Responded(Received<'static>, CheckedRequest, Result<(Negotiated, Vec<u8>), Refusal>),
-    VerifiedReply(Received<'static>, CheckedReply, Result<Negotiated, Refusal>),
+    Responded(Received<'static>, CheckedRequest, Result<Response, Refusal>),
+    VerifiedReply(Received<'static>, CheckedReply, Result<(Negotiated, SharedSecret), Refusal>),
 }
 
 impl Job {
@@ -114,14 +123,16 @@ impl Job {
             }
             Self::SignRequest { target, timestamp, proposal } => {
                 let header = Header::Request { target, timestamp };
-                Outcome::SignedRequest(target, propose(local, header, proposal, None))
+                Outcome::SignedRequest(target, propose(local, header, proposal, local.extensions()))
             }
-            Self::Respond(request, time, checked, proposal, clock) => {
-                let result = verify(local, &request, time).and_then(|mut theirs| {
-                    theirs.clock = Some(checked.timestamp);
-                    let header = Header::Reply { initiator: request.source, request: theirs.hash };
-                    let reply = propose(local, header, proposal, clock)?;
-                    Ok((negotiate(Side::Responder, &reply, theirs)?, reply.message))
+            Self::Respond(request, time, checked, ours, clock) => {
+                let result = verify(local, &request, time).and_then(|theirs| {
+                    respond(
+                        local,
+                        Authentic { clock: Some(checked.timestamp), ..theirs },
+                        ours,
+                        clock,
+                    )
                 });
                 Outcome::Responded(request, checked, result)
             }
@@ -148,16 +159,40 @@ fn propose(
     local: &LocalIdentity,
     header: Header,
     mut proposal: Proposal,
-    clock: Option<u64>,
+    extensions: Extensions<'_>,
 ) -> Result<Signed, Refusal> {
     proposal.parameters.key_share = proposal.share.public();
     let (mac, certificate) = (local.credentials.mac, local.credentials.certificate.der());
-    let extensions = &Extensions { clock, ..local.extensions() }.emit();
+    let (offered, extensions) = (offered_options(extensions), &extensions.emit());
     let handshake = Handshake { header, parameters: proposal.parameters, certificate, extensions };
     let message =
         sign(&handshake, mac, &local.credentials.key).ok_or(Refusal::new(mac, DropReason::Busy))?;
-    let (generation, compression) = (local.generation, local.compression);
-    Ok(Signed { message, hash: hash(&handshake, mac), proposal, generation, compression })
+    let generation = local.generation;
+    Ok(Signed { message, hash: hash(&handshake, mac), proposal, generation, offered })
+}
+
+fn offered_options(extensions: Extensions<'_>) -> Options {
+    let is_post_quantum = extensions.features.is_some_and(|features| features.hybrid_keys);
+    Options { compresses: extensions.compression, is_post_quantum }
+}
+
+fn respond(
+    local: &LocalIdentity,
+    request: Authentic,
+    (proposal, seed): (Proposal, KemSeed),
+    clock: Option<u64>,
+) -> Result<Response, Refusal> {
+    let initiator = request.peer.identity.mac;
+    // A host of version 1 gets the very reply that another such host would send.
+    let features = request.peer.identity.features.and(local.features);
+    let header = Header::Reply { initiator, request: request.hash };
+    let reply =
+        propose(local, header, proposal, Extensions { clock, features, ..local.extensions() })?;
+    let (negotiated, secret) = negotiate(Side::Responder, &reply, request)?;
+    let keys = secret.classical_keys();
+    let decapsulator = (negotiated.options.is_post_quantum)
+        .then(|| Decapsulator::new(secret, &seed, (local.credentials.mac, initiator)));
+    Ok(Response { negotiated, reply: reply.message, keys, decapsulator })
 }
 
 /// A request or reply that a trusted host signed for the MAC that it came from.
@@ -165,7 +200,7 @@ struct Authentic {
     peer: Verified,
     parameters: Parameters,
     hash: Hash,
-    compression: bool,
+    offered: Options,
     clock: Option<u64>,
 }
 
@@ -180,25 +215,25 @@ fn verify(
     let (trust, signed) = (&local.credentials.trust, handshake.signed_bytes(mac));
     let credential = (handshake.certificate, extensions);
     let peer = PeerIdentity::verify(trust, time, mac, credential, (&signed, signature))?;
-    let Extensions { compression, clock, .. } = extensions;
-    Ok(Authentic {
-        peer,
-        parameters: handshake.parameters,
-        hash: sha256(&signed),
-        compression,
-        clock,
-    })
+    let (offered, clock) = (offered_options(extensions), extensions.clock);
+    Ok(Authentic { peer, parameters: handshake.parameters, hash: sha256(&signed), offered, clock })
 }
 
-fn negotiate(side: Side, ours: &Signed, theirs: Authentic) -> Result<Negotiated, Refusal> {
+fn negotiate(
+    side: Side,
+    ours: &Signed,
+    theirs: Authentic,
+) -> Result<(Negotiated, SharedSecret), Refusal> {
     let Proposal { parameters, share } = &ours.proposal;
     let Authentic { peer, clock, .. } = theirs;
-    let reply = if side == Side::Responder { &ours.hash } else { &theirs.hash };
-    let (sealing, opening) =
-        key_schedule::derive(side, share, (parameters, &theirs.parameters), reply)
-            .map_err(|reason| Refusal::new(peer.identity.mac, reason))?;
+    let reply = if side == Side::Responder { ours.hash } else { theirs.hash };
+    let secret = SharedSecret::agree(side, share, (parameters, &theirs.parameters), reply)
+        .map_err(|reason| Refusal::new(peer.identity.mac, reason))?;
     let seconds = parameters.lifetime_secs.min(theirs.parameters.lifetime_secs);
     let lifetime = Duration::from_secs(seconds.into()).max(*KEY_LIFETIMES.start());
-    let (compresses, generation) = (ours.compression && theirs.compression, ours.generation);
-    Ok(Negotiated { peer, side, sealing, opening, lifetime, compresses, clock, generation })
+    let options = Options {
+        compresses: ours.offered.compresses && theirs.offered.compresses,
+        is_post_quantum: ours.offered.is_post_quantum && theirs.offered.is_post_quantum,
+    };
+    Ok((Negotiated { peer, side, lifetime, options, clock, generation: ours.generation }, secret))
 }

@@ -4,26 +4,31 @@ use std::{collections::BTreeMap, net::IpAddr, sync::Arc, time::Duration};
 
 use cll_pki::Mac;
 
+use zeroize::Zeroizing;
+
 use super::{
     env::Env,
-    exchange::{CheckedReply, Job, Negotiated, Signed},
+    exchange::{Channel, CheckedReply, Job, Signed},
     jobs::JobQueue,
-    pending::{Pending, Purpose},
+    pending::{Approach, Exchange, Pending, Purpose},
+    solicitor::Solicitor,
 };
 use crate::{
     DropReason,
     drops::Result,
     flood::FloodDefence,
-    identity::{AddressOwner, PeerIdentity},
+    identity::{AddressOwner, PeerIdentity, Refusal},
     policy::outbound,
-    session::{Keys, OFFER_HOLD},
+    session::{KemKey, Keys, OFFER_HOLD},
     time,
-    timer::{RateLimit, Timer},
+    timer::{RateLimit, Timer, earliest},
     wire::handshake::{Hash, Received, Target},
 };
 
 const MAX_PENDING: usize = 1024;
 const MAX_QUEUED_BYTES: usize = 2 << 20;
+/// The whole table is searched for due timers, and then left alone this long for each entry.
+const REST_PER_ENTRY: Duration = Duration::from_micros(10);
 /// A peer that was heard this recently has not lost its keys, whatever a stray frame suggests.
 const RECENTLY: Duration = Duration::from_millis(500);
 /// Keys younger than this are not replaced just to learn something from the handshake.
@@ -37,7 +42,9 @@ pub(super) struct Initiator {
     /// The limits on recovering keys with unknown hosts, and with hosts in the directory.
     recoveries: [RateLimit; 2],
     refreshes: RateLimit,
+    solicitor: Solicitor,
     timer: Timer,
+    rest_until: Duration,
 }
 
 impl Initiator {
@@ -48,7 +55,9 @@ impl Initiator {
             last_timestamp: 0,
             recoveries: [200, 20].map(|pause| RateLimit::new(Duration::from_millis(pause), 200)),
             refreshes: RateLimit::new(Duration::from_secs(1), 20),
+            solicitor: Solicitor::new(),
             timer: Timer::default(),
+            rest_until: Duration::ZERO,
         }
     }
 
@@ -64,12 +73,21 @@ impl Initiator {
             return Ok(());
         }
         if self.pending.len() == MAX_PENDING {
-            return Err(DropReason::Busy);
+            // A scan of unused addresses must not keep out the hosts that exist.
+            let unknown = self.pending.iter().filter(|(_, pending)| !pending.is_known());
+            let oldest = unknown.min_by_key(|(_, pending)| pending.started_at());
+            let lost = self.end(env.flood, *oldest.ok_or(DropReason::Busy)?.0).len();
+            env.cx.out.drops.add(DropReason::Busy, lost);
         }
         let peer = if let Target::Mac(mac) = target { env.peers.get(mac) } else { None };
         let held_until = peer.and_then(|peer| peer.offer()).map(|offer| offer.held_until());
         let start = held_until.unwrap_or_default().max(env.cx.now() + wait);
-        self.pending.insert(target, Pending::new(purpose, start));
+        let candidates: Vec<Mac> = match target {
+            Target::Mac(mac) => vec![mac],
+            Target::Address(address) => env.lan.directory().owners(address).collect(),
+        };
+        let plan = (purpose, approach(env, &candidates));
+        self.pending.insert(target, Pending::new(plan, start, candidates.into_iter()));
         env.flood.set_pending(self.pending.len());
         self.advance(env, jobs, target);
         Ok(())
@@ -110,6 +128,24 @@ impl Initiator {
         }
     }
 
+    /// A host claims, without proof, to own these addresses.
+    pub(super) fn on_unsigned_advertisement(
+        &mut self,
+        env: &mut Env<'_>,
+        jobs: &mut JobQueue,
+        (source, addresses): (Mac, &[IpAddr]),
+    ) -> Result {
+        let mut result = Err(DropReason::UnexpectedReply);
+        for target in addresses.iter().map(|&address| Target::Address(address)) {
+            if let Some(pending) = self.pending.get_mut(&target) {
+                pending.on_advertisement(source);
+                self.advance(env, jobs, target);
+                result = Ok(());
+            }
+        }
+        result
+    }
+
     /// Whether a frame under keys that we lack, as after our restart, should start a handshake.
     pub(super) fn should_recover(&mut self, env: &Env<'_>, mac: Mac) -> bool {
         let (now, is_known) = (env.cx.now(), env.lan.directory().has(mac));
@@ -129,20 +165,29 @@ impl Initiator {
     }
 
     pub(super) fn deadline(&self) -> Option<Duration> {
-        self.timer.deadline()
+        let search_at = self.timer.deadline().map(|at| at.max(self.rest_until));
+        earliest([search_at, self.solicitor.deadline()])
     }
 
     pub(super) fn on_timeout(&mut self, env: &mut Env<'_>, jobs: &mut JobQueue) {
-        if self.timer.take_due(env.cx.now()) {
-            for target in self.pending.keys().copied().collect::<Vec<_>>() {
-                self.advance(env, jobs, target);
+        let now = env.cx.now();
+        if now >= self.rest_until && self.timer.take_due(now) {
+            let mut due = Vec::new();
+            for (&target, pending) in &self.pending {
+                match pending.deadline() {
+                    deadline if deadline <= now => due.push(target),
+                    deadline => self.timer.no_later_than(deadline),
+                }
             }
+            due.into_iter().for_each(|target| self.advance(env, jobs, target));
+            self.rest_until = now + REST_PER_ENTRY * self.pending.len() as u32;
         }
+        self.solicitor.on_timeout(env.cx);
     }
 
     /// Does whatever is due for one handshake: giving up, falling back, signing or sending.
     fn advance(&mut self, env: &mut Env<'_>, jobs: &mut JobQueue, target: Target) {
-        let (now, expects_loss) = (env.cx.now(), env.flood.expects_loss(env.cx));
+        let now = env.cx.now();
         let Some(pending) = self.pending.get_mut(&target) else { return };
         if pending.has_timed_out(now) {
             let is_answered = pending.is_answered();
@@ -159,21 +204,50 @@ impl Initiator {
                 outbound::fall_back(env.cx, env.lan, env.peers, target, frame);
             }
         }
-        if pending.take_due(now, expects_loss, |is_retry| env.flood.allows_request(now, is_retry)) {
-            let timestamp = time::next_timestamp(self.last_timestamp, env.cx.timestamp());
-            if pending.needs_signing(now, self.last_timestamp, timestamp) {
-                self.last_timestamp = timestamp;
-                let proposal = jobs.propose(env.cx);
-                let key_id = proposal.parameters.key_id;
-                if jobs.push(Job::SignRequest { target, timestamp, proposal }).is_ok() {
-                    pending.on_signing(key_id);
-                }
-            } else if let Some(request) = pending.request() {
+        pending.expire_exchanges(now);
+        if !pending.is_signing() {
+            self.send_request(env, jobs, target);
+        }
+        self.update(target, |_| {});
+    }
+
+    /// Sends the request by each way that is due, or first has it signed.
+    fn send_request(&mut self, env: &mut Env<'_>, jobs: &mut JobQueue, target: Target) {
+        let (now, expects_loss) = (env.cx.now(), env.flood.expects_loss(env.cx));
+        let Some(pending) = self.pending.get_mut(&target) else { return };
+        if let (Some(is_first), Target::Address(address)) =
+            (pending.unicast.take_round(now), target)
+        {
+            self.solicitor.solicit(env.cx, address, is_first || pending.is_known());
+        }
+        // Anyone can cause a probe for any MAC, so only the directory shows that its target exists.
+        let is_known = match (pending.purpose(), target) {
+            (Purpose::Probe, Target::Mac(mac)) => env.lan.directory().has(mac),
+            _ => pending.is_known(),
+        };
+        let is_granted = pending.take_due(now, expects_loss, |is_retry| {
+            env.flood.allows_request(now, is_retry) && env.flood.allows_broadcast(env.cx, is_known)
+        });
+        if !is_granted && !pending.unicast.is_request_due() {
+            return;
+        }
+        let timestamp = time::next_timestamp(self.last_timestamp, env.cx.timestamp());
+        if !pending.is_answered() && pending.needs_signing(now, self.last_timestamp, timestamp) {
+            self.last_timestamp = timestamp;
+            let proposal = jobs.propose(env.cx);
+            let key_id = proposal.parameters.key_id;
+            if jobs.push(Job::SignRequest { target, timestamp, proposal }).is_ok() {
+                pending.on_signing(key_id, is_granted);
+            }
+        } else if let Some(request) = pending.request().cloned() {
+            if is_granted {
                 let may_flood = pending.purpose() != Purpose::Probe;
                 env.send(target, pending.channel(), &request.message, may_flood);
             }
+            for mac in pending.unicast.take_due() {
+                env.send(Target::Mac(mac), Channel::Unicast, &request.message, false);
+            }
         }
-        self.timer.no_later_than(pending.deadline());
     }
 
     pub(super) fn on_signed(
@@ -194,24 +268,67 @@ impl Initiator {
             self.pending.iter().filter_map(|(&to, open)| Some((to, open, open.request()?)));
         match open.find(|(.., request)| request.hash == *hash) {
             Some((Target::Mac(mac), ..)) if mac != source => Err(DropReason::SpoofedMac),
-            Some((target, pending, request)) if !pending.is_answered_by(source) => {
+            Some((target, pending, request))
+                if !pending.is_answered_by(source) && pending.exchange_with(source).is_none() =>
+            {
                 Ok(CheckedReply { target, request: Arc::clone(request) })
             }
             _ => Err(DropReason::UnexpectedReply),
         }
     }
 
-    /// Takes a verified reply, and returns the keys to install.
+    /// Takes a verified reply. Returns the keys to install, unless ML-KEM is to follow.
     pub(super) fn on_verified(
-        &self,
+        &mut self,
         env: &mut Env<'_>,
-        (reply, checked): (&Received<'_>, CheckedReply),
-        negotiated: Negotiated,
-    ) -> Result<Keys> {
+        (reply, CheckedReply { target, request }): (&Received<'_>, CheckedReply),
+        (negotiated, secret): Exchange,
+    ) -> Result<Option<Keys>> {
         // A copy may have been verified meanwhile. Installing keys twice would restart their counter.
-        self.check_reply(reply.source, &checked.request.hash)?;
-        env.make_session(negotiated, Some(checked.target))
-            .map_err(|reason| env.reject(reply, reason))
+        self.check_reply(reply.source, &request.hash)?;
+        if !negotiated.options.is_post_quantum {
+            let keys = env.make_session((negotiated, secret.classical_keys()), Some(target));
+            return keys.map(Some).map_err(|reason| env.reject(reply, reason));
+        }
+        // The peer is authorised when the exchange ends, but only the target may begin one.
+        if !negotiated.peer.identity.is_target(target) {
+            return Err(env.refuse(reply, Refusal::new(reply.source, DropReason::SpoofedAddress)));
+        }
+        let pending = self.pending.get_mut(&target).ok_or(DropReason::UnexpectedReply)?;
+        pending.begin_exchange(env.cx.now(), (negotiated, secret))?;
+        env.flood.stop_retrying(|other| other == target);
+        Ok(None)
+    }
+
+    /// The target of the open request with this key id.
+    pub(super) fn target_of(&self, key_id: u32) -> Option<Target> {
+        let is_named =
+            |pending: &Pending| pending.request().is_some_and(|it| it.key_id() == key_id);
+        self.pending.iter().find(|(_, pending)| is_named(pending)).map(|(&target, _)| target)
+    }
+
+    /// Takes the frame with a responder's ML-KEM key, sends our ciphertext, and returns the keys
+    /// to install. `None` means that the responder's reply has not been verified.
+    pub(super) fn on_kem_key(
+        &mut self,
+        env: &mut Env<'_>,
+        (target, source): (Target, Mac),
+        frame: &[u8],
+    ) -> Result<Option<Keys>> {
+        let pending = self.pending.get_mut(&target).filter(|it| !it.is_answered_by(source));
+        let pending = pending.ok_or(DropReason::UnexpectedReply)?;
+        let Some((_, secret)) = pending.exchange_with(source) else { return Ok(None) };
+        let key = KemKey::open(secret, frame)?;
+        let Some((negotiated, secret)) = pending.end_exchange(source) else { return Ok(None) };
+        let mut random = Zeroizing::new([0; 32]);
+        env.cx.fill_random(&mut *random);
+        let result =
+            key.encapsulate(secret, &random, (env.cx.mac(), source)).and_then(|(keys, frame)| {
+                let keys = env.make_session((negotiated, keys), Some(target))?;
+                env.flood.send_redundantly(env.cx, frame.clone());
+                Ok(Some(keys.with_kem_ciphertext(frame)))
+            });
+        result.inspect_err(|_| env.flood.on_wasted(env.cx.now()))
     }
 
     /// When both sides begin at once, the lower MAC withdraws its requests for the other side. It
@@ -260,5 +377,22 @@ impl Initiator {
         let result = change(pending);
         self.timer.no_later_than(pending.deadline());
         Some(result)
+    }
+}
+
+/// The way to try first, by what is known of the hosts that may be the target.
+fn approach(env: &Env<'_>, candidates: &[Mac]) -> Approach {
+    let directory = env.lan.directory();
+    let mut known = candidates.iter().copied().filter(|&mac| directory.has(mac)).peekable();
+    if env.cx.local().features.is_none() {
+        Approach::BroadcastOnly
+    } else if env.flood.is_flood_heard(env.cx.now()) {
+        Approach::Broadcast
+    } else if known.peek().is_none() {
+        Approach::BrieflyUnicast
+    } else if known.all(|mac| directory.lan_of(mac).is_some()) {
+        Approach::Unicast
+    } else {
+        Approach::Broadcast
     }
 }

@@ -2,13 +2,10 @@
 
 use std::collections::VecDeque;
 
-use super::{
-    exchange::{Job, Proposal},
-    key_schedule::KeyShare,
-};
+use super::exchange::{Job, Proposal};
 use crate::{
     DropReason, cipher::CipherOffer, context::Context, drops::Result, flood::Backlog,
-    job_slot::JobSlot, wire::handshake::Parameters,
+    job_slot::JobSlot, session::KeyShare, wire::handshake::Parameters,
 };
 
 const MAX_JOBS: usize = 1024;

@@ -1,29 +1,33 @@
-//! Handshakes: one signed request and one signed reply, which give two hosts a session.
+//! Handshakes: one signed request and one signed reply, which give two hosts a session. If both
+//! hosts offer it, an ML-KEM key and a ciphertext follow.
 //!
 //! The first three methods of [`Handshakes`] are a received handshake's whole way, flood or not.
 
+mod early;
 mod env;
 pub(crate) mod exchange;
 mod initiator;
 mod jobs;
-mod key_schedule;
 mod pending;
 mod responder;
+mod solicitor;
+mod unicast;
 
 use std::{net::IpAddr, time::Duration};
 
 use cll_pki::Mac;
 
-pub(crate) use self::{
-    env::Env,
-    exchange::{Channel, Job, Outcome},
-};
 use self::{
+    early::EarlyFrames,
     exchange::{CheckedReply, CheckedRequest},
     initiator::Initiator,
     jobs::JobQueue,
     pending::Purpose,
     responder::Responder,
+};
+pub(crate) use self::{
+    env::Env,
+    exchange::{Channel, Job, Outcome},
 };
 use crate::{
     DropReason,
@@ -31,10 +35,12 @@ use crate::{
     drops::Result,
     flood::FloodDefence,
     identity::PeerIdentity,
-    session::{Due, Keys},
+    session::{Due, KemSeed, Keys},
+    timer::RateLimit,
     wire::{
-        Kind, Message,
+        ETHERNET_LEN, Kind, Message,
         handshake::{Header, Received, Target},
+        kem, solicitation,
         solved::Solved,
     },
 };
@@ -52,11 +58,20 @@ pub(crate) struct Handshakes {
     initiator: Initiator,
     responder: Responder,
     jobs: JobQueue,
+    early: EarlyFrames,
+    /// Limits our Unreachable broadcasts.
+    unreachable: RateLimit,
 }
 
 impl Handshakes {
     pub(crate) fn new(cx: &mut Context) -> Self {
-        Self { initiator: Initiator::new(), responder: Responder::new(), jobs: JobQueue::new(cx) }
+        Self {
+            initiator: Initiator::new(),
+            responder: Responder::new(),
+            jobs: JobQueue::new(cx),
+            early: EarlyFrames::default(),
+            unreachable: RateLimit::new(Duration::from_millis(100), 10),
+        }
     }
 
     /// Step 1: parses a Request, Reply or Solved message, makes the cheap checks, and asks the
@@ -77,6 +92,9 @@ impl Handshakes {
             (Checked::Request(request), ..) if request.is_clock_skewed => true,
             (_, _, Some(solved)) => return env.flood.admit_solved(env.cx, handshake, &solved),
             (_, Channel::Broadcast, None) => env.flood.admit(env.cx, &handshake, &mut self.jobs)?,
+            (_, Channel::Unicast, None) => {
+                env.flood.admit_unicast(env.cx, &handshake, &mut self.jobs).map(|()| true)?
+            }
             (_, Channel::Sealed, None) => {
                 let peer = env.peers.get_mut(source).ok_or(DropReason::UnknownKeys)?;
                 peer.allows_verifications(env.cx.now(), 1)
@@ -122,8 +140,17 @@ impl Handshakes {
                 }
             }
             Outcome::VerifiedReply(reply, checked, result) => {
-                let negotiated = result.map_err(|refusal| env.refuse(&reply, refusal))?;
-                return self.initiator.on_verified(env, (&reply, checked), negotiated).map(Some);
+                let exchange = result.map_err(|refusal| env.refuse(&reply, refusal))?;
+                let (target, key_id) = (checked.target, checked.request.key_id());
+                let mut keys = self.initiator.on_verified(env, (&reply, checked), exchange)?;
+                // The responder's ML-KEM key usually arrives while its reply is being verified.
+                for frame in self.early.take((reply.source, key_id)) {
+                    if keys.is_none() {
+                        let result = self.initiator.on_kem_key(env, (target, reply.source), &frame);
+                        keys = env.cx.out.count(result).flatten();
+                    }
+                }
+                return Ok(keys);
             }
             Outcome::SignedRequest(target, result) => {
                 let request = result.map_err(|refusal| env.cx.out.refuse(refusal))?;
@@ -132,6 +159,66 @@ impl Handshakes {
             Outcome::Precomputed(shares, _guard) => self.jobs.add_shares(shares),
         }
         Ok(None)
+    }
+
+    /// Takes a responder's KemKey message and its whole frame. Returns the keys to install.
+    pub(crate) fn receive_kem_key(
+        &mut self,
+        env: &mut Env<'_>,
+        (source, frame): (Mac, &[u8]),
+        message: Message<'_>,
+    ) -> Result<Option<Keys>> {
+        let key_id = kem::key_id(message)?;
+        let target = self.initiator.target_of(key_id).ok_or(DropReason::UnexpectedReply)?;
+        let keys = self.initiator.on_kem_key(env, (target, source), frame)?;
+        if keys.is_none() {
+            self.early.hold(env.cx, (source, key_id), frame);
+        }
+        Ok(keys)
+    }
+
+    /// Takes an initiator's KemCiphertext message and its whole frame. Returns the sealed frames
+    /// that have overtaken it.
+    pub(crate) fn receive_kem_ciphertext(
+        &mut self,
+        env: &mut Env<'_>,
+        (source, frame): (Mac, &[u8]),
+        message: Message<'_>,
+    ) -> Result<Vec<Vec<u8>>> {
+        let key_id = kem::key_id(message)?;
+        let peer = env.peers.get_mut(source).ok_or(DropReason::UnexpectedReply)?;
+        peer.on_kem_ciphertext(key_id, frame)?;
+        Ok(self.early.take((source, key_id)))
+    }
+
+    /// Takes a sealed frame whose keys we lack. It waits if those keys are about to be made.
+    /// Otherwise the peer may have keys from before our restart, and gets a handshake.
+    pub(crate) fn on_unknown_keys(
+        &mut self,
+        env: &mut Env<'_>,
+        (source, key_id): (Mac, u32),
+        frame: &[u8],
+    ) -> Result {
+        if env.peers.get(source).is_some_and(|peer| peer.awaits_ciphertext(key_id)) {
+            self.early.hold(env.cx, (source, key_id), frame);
+            return Ok(());
+        }
+        self.recover(env, source);
+        Err(DropReason::UnknownKeys)
+    }
+
+    /// Takes a Solicitation or an Advertisement.
+    pub(crate) fn receive_discovery(
+        &mut self,
+        env: &mut Env<'_>,
+        source: Mac,
+        message: Message<'_>,
+    ) -> Result {
+        if message.kind == Kind::Solicitation {
+            return self.responder.on_solicitation(env, source, message);
+        }
+        let addresses = solicitation::parse(message)?;
+        self.initiator.on_unsigned_advertisement(env, &mut self.jobs, (source, &addresses))
     }
 
     fn check(
@@ -163,7 +250,8 @@ impl Handshakes {
         match checked {
             Checked::Request(request) => {
                 let clock = (ours.abs_diff(request.timestamp) > CLOCK_PRECISION).then_some(ours);
-                Job::Respond(handshake, time, request, self.jobs.propose(cx), clock)
+                let ours = (self.jobs.propose(cx), KemSeed::random(&mut |out| cx.fill_random(out)));
+                Job::Respond(handshake, time, request, ours, clock)
             }
             Checked::Reply(reply) => Job::VerifyReply(handshake, time, reply),
         }
@@ -203,8 +291,8 @@ impl Handshakes {
         self.initiator.begin(env, &mut self.jobs, (target, Purpose::Probe), Duration::ZERO)
     }
 
-    /// Answers a frame under keys that we lack. If there is no room, the peer's next frame asks again.
-    pub(crate) fn recover(&mut self, env: &mut Env<'_>, mac: Mac) {
+    /// If there is no room for the handshake, the peer's next frame asks again.
+    fn recover(&mut self, env: &mut Env<'_>, mac: Mac) {
         if self.initiator.should_recover(env, mac) {
             let _ = self.probe(env, Target::Mac(mac));
         }
@@ -217,6 +305,14 @@ impl Handshakes {
                 Some(_) => env.peers.rekey(env.cx.now(), mac),
                 None => _ = self.probe(env, Target::Mac(mac)),
             }
+        }
+    }
+
+    /// Makes a handshake with `mac`, to learn whether a broadcast that it has signed is fresh.
+    pub(crate) fn confirm_freshness(&mut self, env: &mut Env<'_>, mac: Mac) {
+        match env.peers.get(mac).and_then(|peer| peer.current()) {
+            Some(_) => self.refresh(env, mac),
+            None => self.recover(env, mac),
         }
     }
 
@@ -250,13 +346,25 @@ impl Handshakes {
         let target = Target::Mac(mac);
         for due in env.peers.advance(env.cx, mac).into_iter().flatten() {
             match due {
-                Due::Confirm => Self::confirm(env, mac, Kind::Confirm),
-                Due::Reply(reply) => env.send(target, Channel::Broadcast, &reply, true),
+                Due::Confirm(ciphertext) => {
+                    ciphertext.into_iter().for_each(|it| env.flood.send_redundantly(env.cx, it));
+                    Self::confirm(env, mac, Kind::Confirm);
+                }
+                Due::Answer(answer) => env.answer(mac, Channel::Broadcast, answer, true),
+                Due::Unreachable => self.report_unreachable(env, mac),
                 Due::Rekey => {
                     let rekey = (target, Purpose::Rekey);
                     let _ = self.initiator.begin(env, &mut self.jobs, rekey, Duration::ZERO);
                 }
             }
+        }
+    }
+
+    fn report_unreachable(&mut self, env: &mut Env<'_>, mac: Mac) {
+        if self.unreachable.allows(env.cx.now())
+            && let Some(frame) = env.peers.seal_control(env.cx, mac, &Kind::Unreachable.header(0))
+        {
+            env.cx.broadcast(&Kind::Unreachable.message(&[&mac.0, &frame[ETHERNET_LEN..]]));
         }
     }
 

@@ -6,7 +6,7 @@ use cll_pki::Mac;
 
 use super::{
     env::Env,
-    exchange::{Channel, CheckedRequest, Negotiated},
+    exchange::{Channel, CheckedRequest, Response},
 };
 use crate::{
     DropReason,
@@ -15,16 +15,44 @@ use crate::{
     session::Offer,
     time::{self, TIMESTAMP_WINDOW},
     timer::RateLimit,
-    wire::handshake::{Received, Target},
+    wire::{
+        Kind, Message,
+        handshake::{Received, Target},
+        solicitation,
+    },
 };
 
 pub(super) struct Responder {
     clock_skewed: RateLimit,
+    advertisements: RateLimit,
 }
 
 impl Responder {
     pub(super) fn new() -> Self {
-        Self { clock_skewed: RateLimit::new(Duration::from_millis(10), 100) }
+        Self {
+            clock_skewed: RateLimit::new(Duration::from_millis(10), 100),
+            advertisements: RateLimit::new(Duration::from_millis(1), 1000),
+        }
+    }
+
+    /// Tells the sender of a solicitation which of its addresses are ours.
+    pub(super) fn on_solicitation(
+        &mut self,
+        env: &mut Env<'_>,
+        source: Mac,
+        message: Message<'_>,
+    ) -> Result {
+        let mut addresses = solicitation::parse(message)?;
+        addresses.retain(|&address| env.cx.local().owns(address));
+        if addresses.is_empty() {
+            return Err(DropReason::NotForUs);
+        }
+        if env.flood.is_attacked(env.cx.now()) || !self.advertisements.allows(env.cx.now()) {
+            return Err(DropReason::Busy);
+        }
+        let advertisement = solicitation::emit(Kind::Advertisement, &addresses);
+        env.cx.out.transmit(env.cx.frame(source, &advertisement));
+        Ok(())
     }
 
     /// The cheap checks of a request. `None` means that it was a retransmission, and is answered.
@@ -40,8 +68,9 @@ impl Responder {
         }
         let offer = env.peers.get_mut(source).and_then(|peer| peer.offer_mut());
         if let Some(offer) = offer.filter(|offer| offer.answers(&request.message)) {
-            let (reply, may_flood) = (offer.repeat_reply(now)?, !offer.is_clock_skewed());
-            env.send(Target::Mac(source), channel, &reply, may_flood);
+            let answer = offer.repeat_answer(now, channel == Channel::Broadcast)?;
+            let may_flood = !offer.is_clock_skewed();
+            env.answer(source, channel, answer, may_flood);
             return Ok(None);
         }
         let checked = check_freshness(env, source, timestamp, channel)?;
@@ -60,7 +89,7 @@ impl Responder {
         &self,
         env: &mut Env<'_>,
         (request, CheckedRequest { timestamp, channel, .. }): (Received<'_>, CheckedRequest),
-        (negotiated, reply): (Negotiated, Vec<u8>),
+        Response { negotiated, reply, keys, decapsulator }: Response,
     ) -> Result<Option<Arc<PeerIdentity>>> {
         let (now, mac) = (env.cx.now(), request.source);
         // Another request may have been answered while this one was being verified.
@@ -70,20 +99,22 @@ impl Responder {
                 env.flood.on_wasted(now);
             }
         })?;
-        let keys =
-            env.make_session(negotiated, None).map_err(|reason| env.reject(&request, reason))?;
+        let keys = env
+            .make_session((negotiated, keys), None)
+            .map_err(|reason| env.reject(&request, reason))?;
         let (identity, is_skewed) = (Arc::clone(keys.identity()), checked.is_clock_skewed);
         if !env.lan.directory().has(mac) {
             env.lan.remember(env.cx, &identity);
         }
         let mut offer =
-            Offer::new(now, (request.message.into(), timestamp), is_skewed, reply.clone());
-        if channel == Channel::Broadcast && !is_skewed && env.flood.expects_loss(env.cx) {
+            Offer::new(now, (request.message.into(), timestamp), is_skewed, (reply, decapsulator));
+        if channel != Channel::Sealed && !is_skewed && env.flood.expects_loss(env.cx) {
             offer.start_retransmitting(now);
         }
         let timely = is_timely(env, timestamp).then_some(timestamp);
+        let answer = offer.answer();
         env.peers.set_offer(env.cx, offer, keys, timely);
-        env.send(Target::Mac(mac), channel, &reply, !is_skewed);
+        env.answer(mac, channel, answer, !is_skewed);
         Ok(Some(identity).filter(|_| env.cx.mac() < mac && !is_skewed))
     }
 }
@@ -96,7 +127,7 @@ fn check_freshness(
     channel: Channel,
 ) -> Result<CheckedRequest> {
     let (is_timely, peer) = (is_timely(env, timestamp), env.peers.get(source));
-    let is_clock_skewed = !is_timely && channel == Channel::Broadcast;
+    let is_clock_skewed = !is_timely && channel != Channel::Sealed;
     let is_older = |last| timestamp < last && !time::is_stepped_back(last, timestamp);
     let last = peer.and_then(|peer| peer.last_timestamp());
     if last.is_some_and(|last| last == timestamp || is_timely && is_older(last)) {

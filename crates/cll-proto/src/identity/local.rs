@@ -8,7 +8,10 @@ use std::{
 use cll_pki::{Mac, Role};
 
 use super::owner::AddressOwner;
-use crate::{Credentials, wire::extensions::Extensions};
+use crate::{
+    Config, Credentials,
+    wire::extensions::{Extensions, Features},
+};
 
 /// The address that DHCP gave us. Peers decide when the lease ends, since our clock may be wrong.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -23,6 +26,7 @@ pub(crate) struct LocalIdentity {
     pub(crate) credentials: Arc<Credentials>,
     pub(crate) lease: Option<LocalLease>,
     pub(crate) compression: bool,
+    pub(crate) features: Option<Features>,
     /// Counts the changes that peers must learn of. A job notes the generation that it ran under.
     pub(crate) generation: u32,
     /// A job of an earlier generation may have trusted a CA that has since been removed.
@@ -30,16 +34,23 @@ pub(crate) struct LocalIdentity {
 }
 
 impl LocalIdentity {
-    pub(crate) fn new(credentials: Credentials, compression: bool) -> Self {
-        let credentials = Arc::new(credentials);
-        Self { credentials, lease: None, compression, generation: 0, trusted_generation: 0 }
+    pub(crate) fn new(credentials: Credentials, config: &Config, epoch: u32) -> Self {
+        Self {
+            credentials: Arc::new(credentials),
+            lease: None,
+            compression: config.compression,
+            features: config.features(epoch),
+            generation: 0,
+            trusted_generation: 0,
+        }
     }
 
     pub(crate) fn extensions(&self) -> Extensions<'_> {
         let lease = self.lease.as_ref().and_then(|lease| lease.certificate.as_deref());
         let unsigned = self.lease.as_ref().filter(|_| lease.is_none());
         let claimed_address = unsigned.map(|unsigned| unsigned.address);
-        Extensions { lease, claimed_address, compression: self.compression, clock: None }
+        let Self { compression, features, .. } = *self;
+        Extensions { lease, claimed_address, compression, clock: None, features }
     }
 }
 

@@ -11,7 +11,10 @@ use cll_pki::{Certificate, Mac, Role, TrustBundle, VerifyError};
 use super::{clock::ValidationTime, owner::AddressOwner};
 use crate::{
     DropReason, packet, time,
-    wire::{extensions::Extensions, lease::Lease},
+    wire::{
+        extensions::{Extensions, Features},
+        lease::Lease,
+    },
 };
 
 /// The hash of a public key. Revocation lists name keys by it.
@@ -85,6 +88,8 @@ pub(crate) struct PeerIdentity {
     pub(crate) certificate: Arc<Certificate>,
     pub(crate) key: Fingerprint,
     pub(crate) lease: Option<PeerLease>,
+    /// `None` for a host of version 1.
+    pub(crate) features: Option<Features>,
     certified_until: SystemTime,
 }
 
@@ -131,12 +136,17 @@ impl PeerIdentity {
             Some(Err(refusal)) => (None, Some(refusal)),
             None => (claimed, None),
         };
-        let identity = Self { mac, certificate: certificate.into(), key, lease, certified_until };
+        let (certificate, features) = (certificate.into(), extensions.features);
+        let identity = Self { mac, certificate, key, lease, features, certified_until };
         Ok(Verified { identity, lease_refusal })
     }
 
     pub(crate) fn name(&self) -> String {
         self.certificate.name().to_owned()
+    }
+
+    pub(crate) fn epoch(&self) -> Option<u32> {
+        self.features.map(|features| features.epoch)
     }
 
     pub(crate) fn trusted_until(&self) -> SystemTime {

@@ -21,7 +21,10 @@ const REQUESTED_ADDRESS: u8 = 50;
 const LEASE_TIME: u8 = 51;
 const OVERLOAD: u8 = 52;
 const MESSAGE_TYPE: u8 = 53;
+const MAX_MESSAGE_SIZE: u8 = 57;
 const END: u8 = 255;
+/// Every client must take an IP packet of this length.
+const MIN_MESSAGE_SIZE: usize = 576;
 /// With these options one client could pose as many, or choose its pool: the client identifier,
 /// relay agent information, subnet selection, and option overload, which could hide the others.
 const IDENTITY_OPTIONS: [u8; 4] = [61, 82, 118, OVERLOAD];
@@ -51,10 +54,12 @@ pub(crate) struct Packet {
     mask: Option<Ipv4Addr>,
     udp_at: usize,
     identity_options: Vec<Range<usize>>,
+    /// Where the value of each option "maximum message size" is.
+    size_options: Vec<usize>,
 }
 
 impl Packet {
-    /// Refuses what no client or server may say: a relayed message, a DECLINE or a RELEASE.
+    /// Refuses what no client or server may say: a relayed request, a DECLINE or a RELEASE.
     pub(crate) fn parse(frame: &[u8]) -> Result<Self> {
         let (Ethernet { ethertype: 0x0800, .. }, ip) = Ethernet::parse(frame)? else {
             return Err(Malformed);
@@ -80,13 +85,13 @@ impl Packet {
         if udp.array()? != COOKIE {
             return Err(Malformed);
         }
-        if relay.is_some() {
+        if relay.is_some() && port != CLIENT_PORT {
             return Err(DropReason::DhcpRelayed);
         }
 
         let end = udp_at + usize::from(len);
         let (mut kind, mut requested, mut lease_time, mut mask) = (None, None, None, None);
-        let mut identity_options = Vec::new();
+        let (mut identity_options, mut size_options) = (Vec::new(), Vec::new());
         while let Ok(code) = udp.u8()
             && code != END
         {
@@ -108,6 +113,8 @@ impl Packet {
             }
             if IDENTITY_OPTIONS.contains(&code) {
                 identity_options.push(start..end - udp.0.len());
+            } else if (code, len) == (MAX_MESSAGE_SIZE, 2) {
+                size_options.push(start + 2);
             }
         }
         let message_type = match (operation, port, kind) {
@@ -132,6 +139,7 @@ impl Packet {
             mask,
             udp_at,
             identity_options,
+            size_options,
         })
     }
 
@@ -149,6 +157,16 @@ impl Packet {
 
     pub(crate) fn network(&self) -> Option<Ipv4Net> {
         Ipv4Net::with_netmask(self.your_address?, self.mask?).ok()
+    }
+
+    /// Lowers the length of the reply that a client invites to `room`. Call this after
+    /// [`bind_to`](Self::bind_to), which removes the checksum.
+    pub(crate) fn limit_reply(&self, room: usize, frame: &mut [u8]) {
+        for &at in &self.size_options {
+            let invited = usize::from(u16::from_be_bytes([frame[at], frame[at + 1]]));
+            let size = invited.min(room.max(MIN_MESSAGE_SIZE)) as u16;
+            frame[at..at + 2].copy_from_slice(&size.to_be_bytes());
+        }
     }
 
     /// Checks that a client's message is about its sender. Then rewrites the message, so that the

@@ -24,6 +24,8 @@ pub(crate) fn authorise(
         let revoked = VerifyError::Revoked(identity.name());
         return Err(cx.out.refuse(Refusal::untrusted(identity.mac, revoked)));
     }
+    check_protocol(cx.config(), &identity)
+        .map_err(|reason| cx.out.refuse(Refusal::new(identity.mac, reason)))?;
     let is_invalid = |lease: &mut PeerLease| match lease.signed {
         Some((signer, _)) => revocations.is_revoked(&signer),
         None => !may_claim(cx, lan, identity.mac, lease.address),
@@ -39,6 +41,16 @@ pub(crate) fn authorise(
     let now = cx.validation_time().for_certificate(&identity.certificate);
     let trusted_for = identity.trusted_until().duration_since(now);
     Ok((identity, trusted_for.map_err(|_| DropReason::CertificateExpired)?))
+}
+
+/// The host's signature covers its features, so this check binds the signature to our LAN.
+pub(crate) fn check_protocol(config: &Config, identity: &PeerIdentity) -> Result {
+    match identity.features {
+        _ if config.min_protocol < 2 => Ok(()),
+        None => Err(DropReason::OldProtocol),
+        Some(features) if features.lan != config.lan_id() => Err(DropReason::OtherLan),
+        Some(_) => Ok(()),
+    }
 }
 
 /// Whether `mac` may use `address` without a lease certificate.

@@ -11,6 +11,7 @@ use cll_pki::Mac;
 use crate::{
     identity::{AddressOwner, PeerIdentity},
     packet, time,
+    wire::extensions::LanId,
 };
 
 const MAX_HOSTS: usize = 1 << 20;
@@ -34,6 +35,8 @@ pub(crate) struct Directory {
     hosts: BTreeMap<Mac, Entry>,
     owners: BTreeSet<(IpAddr, Mac)>,
     routers: usize,
+    /// The hosts that last spoke version 2, each with the LAN that it named.
+    lans: BTreeMap<Mac, LanId>,
 }
 
 impl Directory {
@@ -45,7 +48,21 @@ impl Directory {
             lease: identity.lease.map(|lease| (lease.address, end(lease.signed))),
             is_router: identity.is_router(),
         };
-        self.insert(identity.mac, entry)
+        let is_changed = self.insert(identity.mac, entry);
+        self.set_lan(identity.mac, identity.features.map(|features| features.lan)) || is_changed
+    }
+
+    /// Returns whether anything changed.
+    pub(crate) fn set_lan(&mut self, mac: Mac, lan: Option<LanId>) -> bool {
+        match lan.filter(|_| self.has(mac)) {
+            Some(lan) => self.lans.insert(mac, lan) != Some(lan),
+            None => self.lans.remove(&mac).is_some(),
+        }
+    }
+
+    /// `None` unless the host is known to speak version 2.
+    pub(crate) fn lan_of(&self, mac: Mac) -> Option<LanId> {
+        self.lans.get(&mac).copied()
     }
 
     pub(crate) fn insert(&mut self, mac: Mac, entry: Entry) -> bool {

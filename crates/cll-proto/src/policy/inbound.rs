@@ -22,6 +22,19 @@ use crate::{
 /// A plain broadcast that comes this soon after a signed one is taken for its copy.
 pub(crate) const COPY_WINDOW: Duration = Duration::from_secs(1);
 
+/// Whether the frame is a snooping switch's query that may pass, whoever has sent it.
+pub(crate) fn admit_membership_query(
+    cx: &Context,
+    lan: &mut Lan,
+    (header, frame): (Ethernet, &[u8]),
+) -> bool {
+    !cx.config().legacy.is_empty()
+        && Case::MembershipQuery.is_allowed(cx.config())
+        && !lan.directory().has(header.source)
+        && packet::is_membership_query(frame)
+        && lan.allows_membership_query(cx.now())
+}
+
 /// Decides whether the sender may speak plaintext at all, and returns the case that allows it.
 /// `has_signed` tells whether the sender has just signed a broadcast.
 pub(crate) fn admit_sender(

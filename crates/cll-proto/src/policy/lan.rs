@@ -20,6 +20,8 @@ use crate::{
     identity::{AddressOwner, PeerIdentity},
     packet::{PacketInfo, Service},
     session::Peers,
+    timer::RateLimit,
+    wire::extensions::LanId,
 };
 
 const MAX_LEARNED: usize = 32;
@@ -29,8 +31,19 @@ const MAX_ADVERTISED_LIFETIME: Duration = Duration::from_secs(30 * 86_400);
 /// Twice the longest pause between two advertisements (RFC 4861, 6.2.1).
 const READVERTISED_WITHIN: Duration = Duration::from_secs(3600);
 
+/// A switch asks every minute or two, and a few times after a host has left a group.
+#[derive(Debug)]
+struct QueryLimit(RateLimit);
+
+impl Default for QueryLimit {
+    fn default() -> Self {
+        Self(RateLimit::new(Duration::from_millis(100), 20))
+    }
+}
+
 #[derive(Debug, Default)]
 pub(crate) struct Lan {
+    membership_queries: QueryLimit,
     configured: Vec<IpNet>,
     /// From DHCP and router advertisements, each with its end.
     learned: Vec<(IpNet, Duration)>,
@@ -69,6 +82,10 @@ impl Lan {
 
     pub(crate) fn learned_networks(&self) -> &[(IpNet, Duration)] {
         &self.learned
+    }
+
+    pub(super) fn allows_membership_query(&mut self, now: Duration) -> bool {
+        self.membership_queries.0.allows(now)
     }
 
     /// Remembers a host that has just proved who it is.
@@ -145,6 +162,10 @@ impl Lan {
 
     pub(crate) fn restore_host(&mut self, mac: Mac, entry: Entry) {
         self.directory.insert(mac, entry);
+    }
+
+    pub(crate) fn restore_lan_of(&mut self, mac: Mac, lan: LanId) {
+        self.directory.set_lan(mac, Some(lan));
     }
 
     /// Lets advertised networks expire soon, unless a router that we still trust repeats them.

@@ -14,5 +14,8 @@ pub(crate) mod plaintext;
 
 pub use self::neighbours::PlaintextNeighbour;
 pub(crate) use self::{
-    authorise::authorise, conflicts::AddressConflicts, directory::Entry, lan::Lan,
+    authorise::{authorise, check_protocol},
+    conflicts::AddressConflicts,
+    directory::Entry,
+    lan::Lan,
 };

@@ -30,6 +30,9 @@ pub(crate) enum Case {
     CertifiedDhcpClient,
     /// A peer's use of an address that no lease certificate and no legacy server's pool covers.
     UnsignedLease,
+    /// An IGMP or MLD query from anyone, while legacy hosts are listed. A snooping switch stops
+    /// their multicast, neighbour discovery included, unless we answer.
+    MembershipQuery,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -56,6 +59,7 @@ fn table(case: Case, mode: Mode) -> Rule {
         Case::UnknownDhcpClient   => [Deny,   Allow, Allow],
         Case::CertifiedDhcpClient => [Deny,   Deny,  Allow],
         Case::UnsignedLease       => [Deny,   Allow, Allow],
+        Case::MembershipQuery     => [Allow,  Allow, Allow],
     };
     match mode {
         Mode::Enforce => enforce,

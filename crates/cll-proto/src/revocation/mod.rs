@@ -27,6 +27,8 @@ use crate::{
 const MAX_DOWNLOADS: usize = 4;
 /// A peer that fails to deliver a list is not asked again for this long.
 const PENALTY: Duration = Duration::from_secs(5);
+/// A peer that claims a lower MTU could make us track a great many chunks.
+const MIN_MTU: u16 = 512;
 const MAX_INVENTORIES: u8 = 12;
 /// Inventories and chunks wait while this many frames wait for the wire.
 const MAX_BACKLOG: usize = 512;
@@ -172,7 +174,10 @@ impl Revocations {
             && !self.downloads.iter().any(|other| other.blocks(now, source, version))
             && self.penalties.get(&source).is_none_or(|&until| now >= until)
         {
-            let chunk_len = (cx.padded_len() - OVERHEAD - CHUNK_OVERHEAD) as u16;
+            let features = peers.get(source).and_then(|peer| peer.identity().features);
+            let peer_mtu = features.map_or(u16::MAX, |features| features.link_mtu.max(MIN_MTU));
+            let chunk_len =
+                (cx.padded_len().min(peer_mtu.into()) - OVERHEAD - CHUNK_OVERHEAD) as u16;
             self.downloads.push(Download::new(now, source, version, chunk_len));
             self.timer.no_later_than(now);
         }
@@ -183,7 +188,7 @@ impl Revocations {
         let list = self.store.lists().iter().find(|list| ListVersion::of(list) == version);
         let list = list.ok_or(DropReason::BadRevocationList)?;
         let room = usize::from(cx.config().link_mtu) - OVERHEAD - CHUNK_OVERHEAD;
-        if !(1..=room).contains(&chunk_len.into()) {
+        if !(1..=room).contains(&usize::from(chunk_len)) {
             return Err(DropReason::TooLarge);
         }
         self.fetchers.retain(|_, limit| !limit.is_full(now));

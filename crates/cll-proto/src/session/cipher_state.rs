@@ -44,6 +44,10 @@ impl FrameKey {
         self.cipher
     }
 
+    pub(super) fn id(&self) -> u32 {
+        self.id
+    }
+
     fn nonce(&self, counter: u32) -> Nonce {
         let mut nonce = self.iv;
         for (byte, count) in nonce[NONCE_LEN - 4..].iter_mut().zip(counter.to_be_bytes()) {
@@ -53,11 +57,32 @@ impl FrameKey {
     }
 
     /// Splits a frame into the associated data, and the encrypted part with the tag.
-    fn split<'a>(&self, frame: &'a mut [u8]) -> (Aad<&'a [u8]>, &'a mut [u8]) {
-        let at = if self.cipher == Cipher::AuthOnly { frame.len() - TAG_LEN } else { CONTENT_AT };
+    fn split<'a>(&self, content_at: usize, frame: &'a mut [u8]) -> (Aad<&'a [u8]>, &'a mut [u8]) {
+        let at = if self.cipher == Cipher::AuthOnly { frame.len() - TAG_LEN } else { content_at };
         let (clear, rest) = frame.split_at_mut(at);
         (Aad::from(clear), rest)
     }
+
+    /// Encrypts the frame from `content_at` on, and writes the tag into its last bytes.
+    pub(super) fn seal(&self, counter: u32, content_at: usize, frame: &mut [u8]) {
+        let (clear, rest) = self.split(content_at, frame);
+        let (secret, place) = rest.split_at_mut(rest.len() - TAG_LEN);
+        let tag = self.key.seal_in_place_separate_tag(self.nonce(counter), clear, secret);
+        place.copy_from_slice(tag.expect("a frame is far below the cipher's limit").as_ref());
+    }
+
+    pub(super) fn open(&self, counter: u32, content_at: usize, frame: &mut [u8]) -> Result {
+        let (clear, rest) = self.split(content_at, frame);
+        let opened = self.key.open_in_place(self.nonce(counter), clear, rest);
+        opened.map(drop).map_err(|_| DropReason::BadTag)
+    }
+}
+
+/// What the two hosts agreed on, besides the ciphers.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Options {
+    pub(crate) compresses: bool,
+    pub(crate) is_post_quantum: bool,
 }
 
 /// Both directions' keys. The only lock is that of the replay window.
@@ -101,10 +126,7 @@ impl Session {
         let counter =
             self.sent.fetch_update(Relaxed, Relaxed, next).map_err(|_| DropReason::UnknownKeys)?;
         sealed::Header { key_id: self.key.id, counter }.wrap(frame);
-        let (clear, rest) = self.key.split(frame);
-        let (secret, place) = rest.split_at_mut(rest.len() - TAG_LEN);
-        let tag = self.key.key.seal_in_place_separate_tag(self.key.nonce(counter), clear, secret);
-        place.copy_from_slice(tag.expect("a frame is far below the cipher's limit").as_ref());
+        self.key.seal(counter, CONTENT_AT, frame);
         Ok(())
     }
 }
@@ -116,7 +138,7 @@ pub(crate) struct Opener {
     unseen_from: AtomicU32,
     /// The peer as it proved itself in this session's handshake.
     identity: Arc<PeerIdentity>,
-    compresses: bool,
+    options: Options,
     /// Monotonic times, in nanoseconds.
     expires_at: AtomicU64,
     heard_at: AtomicU64,
@@ -127,11 +149,11 @@ impl Opener {
         key: FrameKey,
         identity: Arc<PeerIdentity>,
         expires_at: Duration,
-        compresses: bool,
+        options: Options,
     ) -> Self {
         let (expires_at, heard_at) = (nanos(expires_at).into(), NEVER.into());
         let (window, unseen_from) = Default::default();
-        Self { key, window, unseen_from, identity, compresses, expires_at, heard_at }
+        Self { key, window, unseen_from, identity, options, expires_at, heard_at }
     }
 
     pub(crate) fn key_id(&self) -> u32 {
@@ -146,8 +168,8 @@ impl Opener {
         &self.identity
     }
 
-    pub(crate) fn compresses(&self) -> bool {
-        self.compresses
+    pub(crate) fn options(&self) -> Options {
+        self.options
     }
 
     pub(crate) fn expires_at(&self) -> Duration {
@@ -178,9 +200,7 @@ impl Opener {
         if counter < self.unseen_from.load(Relaxed) && !self.window().is_fresh(counter) {
             return Err(DropReason::Replay);
         }
-        let (clear, rest) = self.key.split(frame);
-        let opened = self.key.key.open_in_place(self.key.nonce(counter), clear, rest);
-        opened.map_err(|_| DropReason::BadTag)?;
+        self.key.open(counter, CONTENT_AT, frame)?;
         let mut window = self.window();
         if !window.is_fresh(counter) {
             return Err(DropReason::Replay);

@@ -5,6 +5,9 @@
 
 mod cipher_state;
 mod compression;
+mod hybrid;
+mod key_schedule;
+mod liveness;
 mod offer;
 mod peer;
 mod replay;
@@ -13,8 +16,10 @@ mod table;
 
 pub use self::status::{PeerState, PeerStatus};
 pub(crate) use self::{
-    cipher_state::{FrameKey, Opener, Session},
-    offer::{OFFER_HOLD, Offer},
+    cipher_state::{Opener, Options, Session},
+    hybrid::{Decapsulator, KemKey, KemSeed},
+    key_schedule::{KeyPair, KeyShare, SharedSecret, Side},
+    offer::{Answer, OFFER_HOLD, Offer},
     peer::{Content, Due, Keys},
     table::Peers,
 };

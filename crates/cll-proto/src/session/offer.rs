@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use super::hybrid::Decapsulator;
 use crate::{
     DropReason,
     drops::Result,
@@ -14,6 +15,13 @@ pub(crate) const OFFER_HOLD: Duration = Duration::from_millis(250);
 /// An offer outlasts the initiator's retries of the request, and then of the confirmation.
 const OFFER_LIFETIME: Duration = Duration::from_secs(10);
 
+/// What the responder sends.
+pub(crate) struct Answer {
+    pub(crate) reply: Vec<u8>,
+    /// The frame with our ML-KEM key, until the initiator's ciphertext has come.
+    pub(crate) kem_key: Option<Vec<u8>>,
+}
+
 /// A request and our reply to it. Anyone can replay a request, so the keys that go with an offer
 /// are not used until a frame arrives under them.
 pub(crate) struct Offer {
@@ -22,9 +30,12 @@ pub(crate) struct Offer {
     /// The request's timestamp was far from our clock.
     is_clock_skewed: bool,
     reply: Vec<u8>,
+    /// Until this has made the final keys, the offer opens no frame.
+    pub(super) decapsulator: Option<Decapsulator>,
     made_at: Duration,
-    /// Limits how often a retransmitted request triggers the reply again.
-    repeats: RateLimit,
+    /// Limit how often a retransmitted request triggers the reply again. Broadcast requests have
+    /// their own limit, so that unicast copies cannot use it up.
+    repeats: [RateLimit; 2],
     /// During a flood, the reply is retransmitted without being asked for.
     retry: Option<Retry>,
 }
@@ -34,10 +45,11 @@ impl Offer {
         now: Duration,
         (request, timestamp): (Vec<u8>, u64),
         is_clock_skewed: bool,
-        reply: Vec<u8>,
+        (reply, decapsulator): (Vec<u8>, Option<Decapsulator>),
     ) -> Self {
-        let repeats = RateLimit::new(Duration::from_millis(50), 1);
-        Self { request, timestamp, is_clock_skewed, reply, made_at: now, repeats, retry: None }
+        let repeats = [(); 2].map(|()| RateLimit::new(Duration::from_millis(50), 1));
+        let (made_at, retry) = (now, None);
+        Self { request, timestamp, is_clock_skewed, reply, decapsulator, made_at, repeats, retry }
     }
 
     pub(crate) fn is_clock_skewed(&self) -> bool {
@@ -48,9 +60,15 @@ impl Offer {
         self.request == request
     }
 
-    /// The reply, to answer a retransmission of the request with.
-    pub(crate) fn repeat_reply(&mut self, now: Duration) -> Result<Vec<u8>> {
-        self.repeats.allows(now).then(|| self.reply.clone()).ok_or(DropReason::Replay)
+    pub(crate) fn answer(&self) -> Answer {
+        let kem_key = self.decapsulator.as_ref().map(|it| it.key_frame().to_vec());
+        Answer { reply: self.reply.clone(), kem_key }
+    }
+
+    /// The answer to a retransmission of the request.
+    pub(crate) fn repeat_answer(&mut self, now: Duration, is_broadcast: bool) -> Result<Answer> {
+        let is_allowed = self.repeats[usize::from(is_broadcast)].allows(now);
+        is_allowed.then(|| self.answer()).ok_or(DropReason::Replay)
     }
 
     pub(crate) fn start_retransmitting(&mut self, now: Duration) {
@@ -84,11 +102,11 @@ impl Offer {
         self.retry.map_or(self.made_at + OFFER_LIFETIME, |retry| retry.at)
     }
 
-    /// Returns the reply if it is time to retransmit it.
-    pub(super) fn on_timeout(&mut self, now: Duration) -> Option<Vec<u8>> {
+    /// Returns the answer if it is time to retransmit it.
+    pub(super) fn on_timeout(&mut self, now: Duration) -> Option<Answer> {
         let retry = self.retry.as_mut()?;
         retry.take_due(now).then(|| retry.skip_backoff(now))?;
         self.retry.take_if(|retry| retry.sent > FAST_RETRIES);
-        Some(self.reply.clone())
+        Some(self.answer())
     }
 }

@@ -5,17 +5,19 @@ use std::{borrow::Cow, sync::Arc, time::Duration};
 use super::{
     cipher_state::{Opener, Session},
     compression,
-    offer::Offer,
+    key_schedule::KeyPair,
+    liveness::{Liveness, Probe},
+    offer::{Answer, Offer},
     status::{PeerState, PeerStatus},
 };
 use crate::{
-    Cipher, CloseReason, DropReason, ETHERTYPE, Event, OVERHEAD,
+    CloseReason, Config, DropReason, ETHERTYPE, Event, OVERHEAD, PostQuantum,
     context::Context,
     drops::Result,
     identity::PeerIdentity,
     time::{PeerClock, REPLAY_HORIZON},
     timer::{HANDSHAKE_TIMEOUT, RateLimit, Retry, earliest},
-    wire::{ADDRESSES_LEN, Ethernet, Kind, Message, sealed},
+    wire::{ADDRESSES_LEN, ETHERNET_LEN, Ethernet, Kind, Message, sealed},
 };
 
 /// A session, and what the control side knows about it.
@@ -26,13 +28,26 @@ pub(crate) struct Keys {
     rekey_at: Duration,
     /// The session has sealed the configured number of frames, and a rekey has been asked for.
     is_past_frame_limit: bool,
+    /// The frame with our ML-KEM ciphertext, until the peer has used these keys.
+    kem_ciphertext: Option<Vec<u8>>,
 }
 
 impl Keys {
     pub(crate) fn new(now: Duration, session: Session, clock: u64, rekey_after: Duration) -> Self {
         let (session, peer_clock) = (Arc::new(session), PeerClock::new(now, clock));
         let rekey_at = now + rekey_after;
-        Self { session, peer_clock, created_at: now, rekey_at, is_past_frame_limit: false }
+        let (is_past_frame_limit, kem_ciphertext) = (false, None);
+        Self { session, peer_clock, created_at: now, rekey_at, is_past_frame_limit, kem_ciphertext }
+    }
+
+    pub(crate) fn with_kem_ciphertext(self, frame: Vec<u8>) -> Self {
+        Self { kem_ciphertext: Some(frame), ..self }
+    }
+
+    fn replace_keys(&mut self, KeyPair { sealing, opening }: KeyPair) {
+        let old = self.session.opener();
+        let opener = Opener::new(opening, old.identity().clone(), old.expires_at(), old.options());
+        self.session = Arc::new(Session::new(sealing, opener));
     }
 
     pub(crate) fn identity(&self) -> &Arc<PeerIdentity> {
@@ -52,10 +67,15 @@ impl Keys {
         self.session.opener().heard_at().is_some()
     }
 
-    fn is_below(&self, minimum: Cipher) -> bool {
-        let (sending, receiving) = self.session.ciphers();
-        sending.is_below(minimum) || receiving.is_below(minimum)
+    fn is_too_weak(&self, config: &Config) -> bool {
+        self.session.ciphers().0.is_below(config.min_cipher)
+            || is_too_weak(self.session.opener(), config)
     }
+}
+
+fn is_too_weak(opener: &Opener, config: &Config) -> bool {
+    opener.cipher().is_below(config.min_cipher)
+        || config.post_quantum == PostQuantum::Require && !opener.options().is_post_quantum
 }
 
 /// What an opened frame holds.
@@ -68,9 +88,12 @@ pub(crate) enum Content<'a, T> {
 
 /// What a peer's timers need from the handshake component.
 pub(crate) enum Due {
-    Confirm,
+    /// A Confirm, behind this frame with our ML-KEM ciphertext if there is one.
+    Confirm(Option<Vec<u8>>),
     Rekey,
-    Reply(Vec<u8>),
+    Answer(Answer),
+    /// A broadcast that tells the peer that our unicast goes unanswered.
+    Unreachable,
 }
 
 pub(crate) struct Peer {
@@ -83,6 +106,7 @@ pub(crate) struct Peer {
     offer: Option<Box<(Offer, Keys)>>,
     /// Runs until the peer has used the current keys.
     confirm: Retry,
+    liveness: Liveness,
     /// The timestamp of the last request that we answered, not counting clock-skewed requests.
     last_timestamp: Option<u64>,
     /// Limits the verifications that the peer can ask for inside the association, or waste.
@@ -102,6 +126,7 @@ impl Peer {
             previous: [None, None],
             offer: None,
             confirm: Retry::starting(now),
+            liveness: Liveness::default(),
             last_timestamp: None,
             verifications: RateLimit::new(Duration::from_millis(20), 8),
             last_handshake_at: now,
@@ -139,6 +164,34 @@ impl Peer {
         self.offer = Some(Box::new((offer, keys)));
     }
 
+    /// The peer as it proved itself in the request that our offer answers.
+    pub(crate) fn offered_identity(&self) -> Option<&Arc<PeerIdentity>> {
+        self.offer.as_ref().map(|offered| offered.1.identity())
+    }
+
+    /// Whether `key_id` names offered keys that still lack the peer's ML-KEM ciphertext.
+    pub(crate) fn awaits_ciphertext(&self, key_id: u32) -> bool {
+        self.offer.as_deref().is_some_and(|(offer, keys)| {
+            offer.decapsulator.is_some() && keys.session.opener().key_id() == key_id
+        })
+    }
+
+    /// Takes the frame with a KemCiphertext message, and makes the offer's final keys.
+    pub(crate) fn on_kem_ciphertext(&mut self, key_id: u32, frame: &[u8]) -> Result {
+        let is_awaited = self.awaits_ciphertext(key_id);
+        let offered = self.offer.as_deref_mut().filter(|_| is_awaited);
+        let (offer, keys) = offered.ok_or(DropReason::UnexpectedReply)?;
+        let decapsulator = offer.decapsulator.as_ref().ok_or(DropReason::UnexpectedReply)?;
+        keys.replace_keys(decapsulator.finish(frame)?);
+        offer.decapsulator = None;
+        Ok(())
+    }
+
+    /// The longest frame that the peer's link carries, if the peer has told it.
+    pub(crate) fn max_frame_len(&self) -> Option<usize> {
+        self.identity.features.map(|features| ETHERNET_LEN + usize::from(features.link_mtu))
+    }
+
     pub(crate) fn last_timestamp(&self) -> Option<u64> {
         self.last_timestamp
     }
@@ -172,18 +225,22 @@ impl Peer {
             None => self.last_traffic_at = now,
         }
         (self.confirm, self.last_handshake_at) = (Retry::starting(now), now);
+        self.liveness = Liveness::default();
         self.handshakes += 1;
     }
 
-    /// Seals a frame of the host's in place. Returns its length, and whether a rekey has become due.
+    /// Seals a frame of the host's in place. Returns its length, and whether a timer has become due.
     pub(super) fn seal(
         &mut self,
         cx: &Context,
         frame: &mut [u8],
         scratch: &mut Vec<u8>,
     ) -> Result<(usize, bool)> {
+        if self.max_frame_len().is_some_and(|most| frame.len() > most) {
+            return Err(DropReason::TooLarge);
+        }
         let keys = self.current.as_mut().ok_or(DropReason::UnknownKeys)?;
-        let compresses = keys.session.opener().compresses() && cx.config().compression;
+        let compresses = keys.session.opener().options().compresses && cx.config().compression;
         let len = if compresses { compression::compress(frame, scratch) } else { frame.len() };
         keys.session.seal(&mut frame[..len])?;
         let is_rekey_due = !keys.is_past_frame_limit
@@ -193,7 +250,20 @@ impl Peer {
         }
         self.last_traffic_at = cx.now();
         self.tx_bytes += (frame.len() - OVERHEAD) as u64;
-        Ok((len, is_rekey_due))
+        // A host of version 1 would not understand the broadcast that follows a failed check.
+        let is_check_due = self.identity.features.is_some()
+            && cx.local().features.is_some()
+            && self.liveness.on_send(cx.now(), || keys.session.opener().heard_at());
+        Ok((len, is_rekey_due || is_check_due))
+    }
+
+    fn opener(&self, now: Duration, key_id: u32) -> Option<&Arc<Opener>> {
+        let opener = self.openers().find(|opener| opener.key_id() == key_id && opener.is_live(now));
+        opener.filter(|_| !self.awaits_ciphertext(key_id))
+    }
+
+    pub(crate) fn can_open(&self, cx: &Context, key_id: u32) -> bool {
+        self.opener(cx.now(), key_id).is_some()
     }
 
     /// Opens a frame in place, and has `check` decide on traffic. If this is the first frame under
@@ -205,9 +275,7 @@ impl Peer {
         frame: &'a mut [u8],
         check: impl FnOnce(&[u8], &PeerIdentity) -> Result<T>,
     ) -> Result<(Content<'a, T>, Option<Keys>)> {
-        let is_named =
-            |opener: &&Arc<Opener>| opener.key_id() == key_id && opener.is_live(cx.now());
-        let opener = self.openers().find(is_named).ok_or(DropReason::UnknownKeys)?;
+        let opener = self.opener(cx.now(), key_id).ok_or(DropReason::UnknownKeys)?;
         let plain = opener.open(cx.now(), counter, frame)?;
         let (Ethernet { ethertype, .. }, payload) = Ethernet::parse(plain)?;
         let traffic = |frame: Cow<'a, [u8]>| {
@@ -216,7 +284,9 @@ impl Peer {
         };
         let content = match (ethertype == ETHERTYPE).then(|| Message::parse(payload)) {
             None => traffic(plain.into()),
-            Some(Ok(message)) if message.kind == Kind::Compressed && opener.compresses() => {
+            Some(Ok(message))
+                if message.kind == Kind::Compressed && opener.options().compresses =>
+            {
                 let (addresses, mtu) = (&plain[..ADDRESSES_LEN], cx.config().link_mtu);
                 traffic(compression::expand(addresses, message, mtu)?.into())
             }
@@ -226,14 +296,22 @@ impl Peer {
             self.last_traffic_at = cx.now();
             self.rx_bytes += frame.len() as u64;
         }
+        if let (Content::Control(_), Some(keys)) = (&content, &mut self.current)
+            && keys.is_confirmed()
+        {
+            keys.kem_ciphertext = None;
+        }
         let confirmed = self.offer.take_if(|offered| offered.1.is_confirmed());
         Ok((content, confirmed.map(|offered| offered.1)))
     }
 
-    /// The sealed frame for a CLL message, if there is a session.
+    /// The sealed frame for a CLL message, if there is a session and both links carry the frame.
     pub(super) fn seal_control(&self, cx: &Context, message: &[u8]) -> Option<Vec<u8>> {
         let session = self.session(cx.now())?;
         let mut frame = sealed::with_room(&cx.frame(self.identity.mac, message));
+        if frame.len() > self.max_frame_len().unwrap_or(usize::MAX).min(cx.max_frame_len()) {
+            return None;
+        }
         session.seal(&mut frame).ok().map(|()| frame)
     }
 
@@ -278,12 +356,11 @@ impl Peer {
         }
     }
 
-    /// Erases each session whose cipher is below the configured minimum.
+    /// Erases each session whose cipher or key exchange the settings no longer allow.
     pub(super) fn erase_weak_sessions(&mut self, cx: &mut Context) {
-        let minimum = cx.config().min_cipher;
-        self.offer.take_if(|offered| offered.1.is_below(minimum));
-        self.erase_previous(|opener| opener.cipher().is_below(minimum));
-        if self.current().is_some_and(|keys| keys.is_below(minimum)) {
+        self.offer.take_if(|offered| offered.1.is_too_weak(cx.config()));
+        self.erase_previous(|opener| is_too_weak(opener, cx.config()));
+        if self.current().is_some_and(|keys| keys.is_too_weak(cx.config())) {
             self.close(cx, CloseReason::Distrusted);
         }
     }
@@ -313,11 +390,12 @@ impl Peer {
             })
         });
         let previous = self.previous.iter().flatten().map(|opener| opener.expires_at()).min();
-        earliest([current, previous, self.offer().map(Offer::deadline)])
+        let check = current.and(self.liveness.deadline());
+        earliest([current, previous, self.offer().map(Offer::deadline), check])
             .unwrap_or(self.last_handshake_at + REPLAY_HORIZON)
     }
 
-    pub(super) fn on_timeout(&mut self, cx: &mut Context) -> [Option<Due>; 2] {
+    pub(super) fn on_timeout(&mut self, cx: &mut Context) -> [Option<Due>; 3] {
         let (now, current) = (cx.now(), self.advance_current(cx));
         if self
             .offer
@@ -327,7 +405,11 @@ impl Peer {
             cx.out.drops.add(DropReason::StaleTimestamp, 1);
         }
         self.erase_previous(|opener| !opener.is_live(now));
-        [current, self.offer_mut().and_then(|offer| offer.on_timeout(now)).map(Due::Reply)]
+        let probe = self.liveness.on_timeout(now, self.heard_at()).map(|probe| match probe {
+            Probe::Unicast => Due::Confirm(None),
+            Probe::Broadcast => Due::Unreachable,
+        });
+        [current, self.offer_mut().and_then(|offer| offer.on_timeout(now)).map(Due::Answer), probe]
     }
 
     fn advance_current(&mut self, cx: &mut Context) -> Option<Due> {
@@ -336,7 +418,9 @@ impl Peer {
             self.end(cx, CloseReason::Expired);
         } else if !keys.is_confirmed() {
             if now < keys.created_at + HANDSHAKE_TIMEOUT {
-                return self.confirm.take_due(now).then_some(Due::Confirm);
+                // The ciphertext has just gone ahead of the first Confirm.
+                let ciphertext = keys.kem_ciphertext.as_ref().filter(|_| self.confirm.sent > 0);
+                return self.confirm.take_due(now).then(|| Due::Confirm(ciphertext.cloned()));
             }
             self.end(cx, CloseReason::Unconfirmed);
         } else if now >= self.last_traffic_at + cx.config().idle_timeout {
@@ -351,11 +435,14 @@ impl Peer {
 
     pub(super) fn status(&self, now: Duration) -> PeerStatus {
         let keys = self.current().filter(|keys| keys.session.can_seal(now));
+        let options = keys.map(|keys| keys.session.opener().options());
         PeerStatus {
             mac: self.identity.mac,
             certificate: Arc::clone(&self.identity.certificate),
             lease: self.identity.lease.map(|lease| lease.address),
-            is_compressed: keys.is_some_and(|keys| keys.session.opener().compresses()),
+            is_compressed: options.is_some_and(|options| options.compresses),
+            is_post_quantum: options.is_some_and(|options| options.is_post_quantum),
+            link_mtu: self.identity.features.map(|features| features.link_mtu),
             state: match keys {
                 Some(keys) if keys.is_confirmed() => PeerState::Established,
                 None if self.offer.is_none() => PeerState::Closed,

@@ -28,6 +28,10 @@ pub struct PeerStatus {
     pub lease: Option<Ipv4Addr>,
     /// Whether frames are compressed.
     pub is_compressed: bool,
+    /// Whether the keys in use came from ML-KEM as well as X25519.
+    pub is_post_quantum: bool,
+    /// The MTU of the peer's link. A host of version 1 does not tell it.
+    pub link_mtu: Option<u16>,
     /// How far the association has come.
     pub state: PeerState,
     /// The ciphers for sending and for receiving.

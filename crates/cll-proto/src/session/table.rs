@@ -29,8 +29,8 @@ const REAUTHENTICATION_TIME_PER_PEER: Duration = Duration::from_millis(2);
 #[derive(Default)]
 pub(crate) struct Peers {
     /// A fixed hash keeps simulations repeatable. Only certified MACs are inserted, so an attacker
-    /// cannot choose MACs that collide.
-    peers: HashMap<Mac, Peer, BuildHasherDefault<DefaultHasher>>,
+    /// cannot choose MACs that collide. The peers are boxed, since half of the slots may be empty.
+    peers: HashMap<Mac, Box<Peer>, BuildHasherDefault<DefaultHasher>>,
     timer: Timer,
     /// For compression.
     scratch: Vec<u8>,
@@ -38,11 +38,11 @@ pub(crate) struct Peers {
 
 impl Peers {
     pub(crate) fn get(&self, mac: Mac) -> Option<&Peer> {
-        self.peers.get(&mac)
+        self.peers.get(&mac).map(Box::as_ref)
     }
 
     pub(crate) fn get_mut(&mut self, mac: Mac) -> Option<&mut Peer> {
-        self.peers.get_mut(&mac)
+        self.peers.get_mut(&mac).map(Box::as_mut)
     }
 
     /// The peer, if there is a session that can seal a frame for it.
@@ -62,16 +62,22 @@ impl Peers {
     pub(crate) fn insert(
         &mut self,
         cx: &Context,
-        identity: PeerIdentity,
+        mut identity: PeerIdentity,
     ) -> Result<Arc<PeerIdentity>> {
         let identity = match self.get(identity.mac) {
             Some(peer) if **peer.identity() == identity => Arc::clone(peer.identity()),
+            Some(peer) if peer.identity().certificate == identity.certificate => {
+                identity.certificate = Arc::clone(&peer.identity().certificate);
+                Arc::new(identity)
+            }
             None if self.peers.len() >= cx.config().max_peers => {
                 return Err(DropReason::TooManyPeers);
             }
             _ => Arc::new(identity),
         };
-        self.peers.entry(identity.mac).or_insert_with(|| Peer::new(cx.now(), identity.clone()));
+        self.peers
+            .entry(identity.mac)
+            .or_insert_with(|| Peer::new(cx.now(), identity.clone()).into());
         Ok(identity)
     }
 
@@ -117,8 +123,8 @@ impl Peers {
         let peer = self.peers.get_mut(&mac).filter(|peer| peer.session(cx.now()).is_some());
         let Some(peer) = peer else { return Ok(None) };
         check(peer.identity())?;
-        let (len, is_rekey_due) = peer.seal(cx, frame, &mut self.scratch)?;
-        if is_rekey_due {
+        let (len, is_timer_due) = peer.seal(cx, frame, &mut self.scratch)?;
+        if is_timer_due {
             self.timer.no_later_than(cx.now());
         }
         Ok(Some(len))
@@ -148,7 +154,7 @@ impl Peers {
         self.peers.values_mut().for_each(|peer| peer.distrust(cx, reason, &is_distrusted));
     }
 
-    /// Sessions below a raised minimum cipher end at once, because anyone can drop a rekey.
+    /// Sessions that have become too weak end at once, because anyone can drop a rekey.
     pub(crate) fn reconfigure(&mut self, cx: &mut Context) {
         self.peers.values_mut().for_each(|peer| peer.erase_weak_sessions(cx));
         self.timer.no_later_than(cx.now());
@@ -198,8 +204,8 @@ impl Peers {
     }
 
     /// Runs one peer's timers, and returns what they need from the handshake component.
-    pub(crate) fn advance(&mut self, cx: &mut Context, mac: Mac) -> [Option<Due>; 2] {
-        let Some(peer) = self.get_mut(mac) else { return [None, None] };
+    pub(crate) fn advance(&mut self, cx: &mut Context, mac: Mac) -> [Option<Due>; 3] {
+        let Some(peer) = self.get_mut(mac) else { return Default::default() };
         let (now, due) = (cx.now(), peer.on_timeout(cx));
         match peer.deadline(cx.config().idle_timeout) {
             deadline if deadline <= now && peer.current().is_none() => _ = self.peers.remove(&mac),

@@ -32,8 +32,7 @@ fn verdict(endpoint: &mut Endpoint, frame: &[u8]) -> Option<DropReason> {
 
 /// Host 2's verdict on the insider's request, sent from `source` after `change`.
 fn verdict_on_request(source: u8, change: impl FnOnce(&mut Handshake<'_>)) -> Option<DropReason> {
-    let (insider, genuine) =
-        (credentials(3), send(&mut endpoint(1, Config::default()), &arp_request()));
+    let (insider, genuine) = (credentials(3), send(&mut endpoint(1, version_1()), &arp_request()));
     let mut request = Handshake { certificate: insider.certificate.der(), ..parse(&genuine[0]) };
     change(&mut request);
     verdict(&mut endpoint(2, Config::default()), &signed(request, mac(source), &insider))
@@ -81,7 +80,7 @@ fn what_a_later_version_adds_is_passed_over_unless_it_is_critical() {
 #[test]
 fn only_the_holder_of_the_address_can_answer() {
     for (answerer, expected) in [(2, None), (3, Some(DropReason::SpoofedAddress))] {
-        let (mut asker, signer) = (endpoint(1, Config::default()), credentials(answerer));
+        let (mut asker, signer) = (endpoint(1, version_1()), credentials(answerer));
         let frames = send(&mut asker, &arp_request());
         let request = parse(&frames[0]);
         let header = Header::Reply { initiator: mac(1), request: exchange::hash(&request, mac(1)) };
@@ -92,7 +91,7 @@ fn only_the_holder_of_the_address_can_answer() {
 
 #[test]
 fn a_reply_that_is_verified_twice_installs_its_keys_once() {
-    let undefended = Config { defence: crate::Defence::Off, ..Config::default() };
+    let undefended = Config { defence: crate::Defence::Off, ..version_1() };
     let (mut alice, mut bob) = (endpoint(1, undefended), endpoint(2, Config::default()));
     let reply = deliver(&mut bob, &send(&mut alice, &arp_request())[0]).remove(0);
     let _ = alice.handle_inbound(now(), &mut reply.clone());
@@ -103,7 +102,7 @@ fn a_reply_that_is_verified_twice_installs_its_keys_once() {
 
 #[test]
 fn a_key_seals_a_bounded_number_of_frames() {
-    let (mut alice, mut bob) = (endpoint(1, Config::default()), endpoint(2, Config::default()));
+    let (mut alice, mut bob) = (endpoint(1, version_1()), endpoint(2, Config::default()));
     let reply = deliver(&mut bob, &send(&mut alice, &arp_request())[0]).remove(0);
     deliver(&mut alice, &reply);
     let session = alice.session(mac(2)).unwrap();

@@ -20,7 +20,7 @@ fn to_bob(destination: Mac, kind: Kind, body: &[u8]) -> Vec<u8> {
 
 /// Bob, and how many frames he sends, after Alice has sealed a message that is too long.
 fn after_sealed(kind: Kind, body: &[u8], prepare: impl FnOnce(&mut Endpoint)) -> (Endpoint, usize) {
-    let (mut alice, mut bob) = (endpoint(1, Config::default()), endpoint(2, Config::default()));
+    let (mut alice, mut bob) = (endpoint(1, version_1()), endpoint(2, Config::default()));
     prepare(&mut bob);
     drain(&mut bob);
     let reply = deliver(&mut bob, &send(&mut alice, &arp_request())[0]).remove(0);

@@ -14,7 +14,7 @@ fn after(millis: u64) -> Now {
 
 #[test]
 fn the_arbiters_winner_does_not_wait_behind_our_own_requests() {
-    let (mut alice, mut bob) = (endpoint(1, Config::default()), endpoint(2, Config::default()));
+    let (mut alice, mut bob) = (endpoint(1, version_1()), endpoint(2, Config::default()));
     let genuine = send(&mut alice, &arp_request()).remove(0);
     for n in 0..20 {
         let mut forged = genuine.clone();

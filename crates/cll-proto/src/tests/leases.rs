@@ -93,7 +93,9 @@ fn a_reply_counts_only_if_the_lease_key_signed_it_for_this_client() {
         let signature = key(signer).sign(&genuine.signed_bytes(mac(client))).unwrap();
         let opened = FromServer { signature: &signature, ..sent }.emit();
         let time = ValidationTime { at: now().wall, is_lower_bound: false };
-        dhcp::Job::Verify(opened, time).run(&LocalIdentity::new(credentials(1), false)).is_ok()
+        dhcp::Job::Verify(opened, time)
+            .run(&LocalIdentity::new(credentials(1), &Config::default(), 0))
+            .is_ok()
     };
     assert!(is_taken(genuine, 7, 1));
     assert!(!is_taken(genuine, 8, 1) && !is_taken(genuine, 7, 2));

@@ -51,6 +51,10 @@ fn endpoint(n: u8, config: Config) -> Endpoint {
     Endpoint::with_entropy(now(), config, credentials(n), move |out| out.fill(0x11 * n)).unwrap()
 }
 
+fn version_1() -> Config {
+    Config { max_protocol: 1, ..Config::default() }
+}
+
 /// Runs the endpoint's jobs, and returns what it then sends.
 fn drain(endpoint: &mut Endpoint) -> Vec<Vec<u8>> {
     while let Some(job) = endpoint.poll_job(now()) {
@@ -68,11 +72,20 @@ fn send(endpoint: &mut Endpoint, plain: &[u8]) -> Vec<Vec<u8>> {
 /// Hosts 1 and 2, with a confirmed session.
 fn connected() -> [Endpoint; 2] {
     let [mut alice, mut bob] = [1, 2].map(|n| endpoint(n, Config::default()));
-    let reply = deliver(&mut bob, &send(&mut alice, &arp_request())[0]).remove(0);
-    for frame in deliver(&mut alice, &reply) {
-        deliver(&mut bob, &frame).iter().for_each(|answer| _ = deliver(&mut alice, answer));
-    }
+    let first = send(&mut alice, &arp_request());
+    converse([&mut alice, &mut bob], first);
     [alice, bob]
+}
+
+/// Gives the second host these frames, and then each host the other's answers. Returns all frames.
+fn converse(mut hosts: [&mut Endpoint; 2], mut frames: Vec<Vec<u8>>) -> Vec<Vec<u8>> {
+    let mut all = Vec::new();
+    while !frames.is_empty() {
+        hosts.swap(0, 1);
+        let answers = frames.iter().flat_map(|frame| deliver(hosts[0], frame)).collect();
+        all.extend(std::mem::replace(&mut frames, answers));
+    }
+    all
 }
 
 fn deliver(endpoint: &mut Endpoint, frame: &[u8]) -> Vec<Vec<u8>> {

@@ -4,7 +4,7 @@ use std::{fs, os::unix::fs::FileExt};
 
 use super::*;
 
-/// The second half of every X25519 secret here. The allocator writes over a freed block's first.
+/// The second half of every X25519 secret and of ML-KEM's seed. The allocator writes over a freed block's first.
 fn marker() -> [u8; 16] {
     std::array::from_fn(|index| 0xa7 ^ (29 * index) as u8)
 }
@@ -12,8 +12,8 @@ fn marker() -> [u8; 16] {
 fn marked_endpoint(n: u8) -> Endpoint {
     let fill = move |out: &mut [u8]| {
         out.fill(n);
-        if out.len() == 32 {
-            out[16..].copy_from_slice(&marker());
+        if out.len() >= 32 {
+            out[16..32].copy_from_slice(&marker());
         }
     };
     Endpoint::with_entropy(now(), Config::default(), credentials(n), fill).unwrap()
@@ -41,9 +41,10 @@ fn copies_around(address: usize) -> usize {
 #[test]
 fn no_key_share_outlives_its_endpoint_on_the_heap() {
     let [mut alice, mut bob] = [1, 2].map(marked_endpoint);
-    let reply = deliver(&mut bob, &send(&mut alice, &arp_request())[0]).remove(0);
-    assert_eq!(deliver(&mut alice, &reply).len(), 2);
-    let heap = reply.as_ptr().addr();
+    let first = send(&mut alice, &arp_request());
+    let frames = converse([&mut alice, &mut bob], first);
+    assert!(alice.peers(now()).all(|peer| peer.is_post_quantum) && frames.len() > 6);
+    let heap = frames[0].as_ptr().addr();
     assert!(copies_around(heap) > 0, "the shares that were made ahead");
     drop((alice, bob));
     assert_eq!(copies_around(heap), 0);

@@ -5,6 +5,9 @@ use cll_pki::Mac;
 use super::{HEADER_LEN, Kind, Message, emit_prefixed, handshake::Hash};
 use crate::{DropReason, drops::Result};
 
+/// The group address of signed multicast. A driver must have its interface receive it.
+pub const MULTICAST_GROUP: Mac = Mac([0x03, b'C', b'L', b'L', 0, 1]);
+
 /// The most frames under one signature.
 pub(crate) const MAX_PARTS: usize = 32;
 

@@ -52,6 +52,10 @@ pub(crate) struct FromServer<'a> {
 }
 
 impl<'a> FromServer<'a> {
+    /// What a whole message adds to an IP packet, besides the signer and the two signatures: the
+    /// header, two salts, the clock, four lengths, a grant, the Ethernet header and the tag.
+    pub(crate) const OVERHEAD: usize = 4 + 2 * 16 + 8 + 4 * 2 + (4 + 8 + 2 * 2) + 14 + 16;
+
     /// Tells the client the server's clock. A replay can trigger a correction, so it is not signed.
     pub(crate) fn correction(answers: Salt, clock: u64) -> Self {
         Self {

@@ -9,7 +9,40 @@ const LEASE: u16 = 1;
 const CLAIMED_ADDRESS: u16 = 2;
 const COMPRESSION: u16 = 3;
 const CLOCK: u16 = 4;
+const FEATURES: u16 = 5;
 const CRITICAL: u16 = 0x8000;
+
+const HYBRID_KEYS: u8 = 1;
+
+/// The start of the hash of a LAN's name.
+pub(crate) type LanId = [u8; 8];
+
+/// What a host of version 2 says about itself. A host of version 1 skips the extension.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Features {
+    pub(crate) hybrid_keys: bool,
+    pub(crate) link_mtu: u16,
+    pub(crate) lan: LanId,
+    /// A random number that the host replaces when it starts, and when its clock steps back.
+    pub(crate) epoch: u32,
+}
+
+impl Features {
+    fn parse(mut value: Reader<'_>) -> Result<Self> {
+        let flags = value.u8()?;
+        Ok(Self {
+            hybrid_keys: flags & HYBRID_KEYS != 0,
+            link_mtu: value.u16()?,
+            lan: value.array()?,
+            epoch: value.u32()?,
+        })
+    }
+
+    fn emit(self) -> Vec<u8> {
+        let flags = u8::from(self.hybrid_keys) * HYBRID_KEYS;
+        [&[flags][..], &self.link_mtu.to_be_bytes(), &self.lan, &self.epoch.to_be_bytes()].concat()
+    }
+}
 
 #[derive(Debug, Clone, Copy, Default)]
 pub(crate) struct Extensions<'a> {
@@ -19,10 +52,12 @@ pub(crate) struct Extensions<'a> {
     pub(crate) compression: bool,
     /// The responder's clock, if the request's timestamp was off.
     pub(crate) clock: Option<u64>,
+    pub(crate) features: Option<Features>,
 }
 
 impl<'a> Extensions<'a> {
-    /// The longest encoding, not counting a lease certificate.
+    /// The longest encoding, not counting a lease certificate or the features. The features fit
+    /// into the room that is kept for sealing, so they never rule out a certificate or an MTU.
     pub(crate) const MAX_LEN: usize = 3 * 4 + 8 + 4;
 
     pub(crate) fn parse(bytes: &'a [u8]) -> Result<Self> {
@@ -34,6 +69,7 @@ impl<'a> Extensions<'a> {
                 CLAIMED_ADDRESS => found.claimed_address = Some(value.array()?.into()),
                 COMPRESSION => found.compression = true,
                 CLOCK => found.clock = Some(value.u64()?),
+                FEATURES => found.features = Some(Features::parse(value)?),
                 _ => pass_over(kind)?,
             }
         }
@@ -43,12 +79,13 @@ impl<'a> Extensions<'a> {
     pub(crate) fn emit(self) -> Vec<u8> {
         let (address, clock) =
             (self.claimed_address.map(|ip| ip.octets()), self.clock.map(u64::to_be_bytes));
-        let mut out = Vec::new();
+        let (features, mut out) = (self.features.map(Features::emit), Vec::new());
         for (kind, value) in [
             (LEASE, self.lease),
             (CLAIMED_ADDRESS, address.as_ref().map(|octets| &octets[..])),
             (COMPRESSION, self.compression.then_some(&[][..])),
             (CLOCK, clock.as_ref().map(|bytes| &bytes[..])),
+            (FEATURES, features.as_deref()),
         ] {
             if let Some(value) = value {
                 out.extend(kind.to_be_bytes());

@@ -61,9 +61,23 @@ pub(crate) enum Kind {
     Fetch = 16,
     Chunk = 17,
     Compressed = 18,
+    /// Asks who has some addresses. This and all later kinds came with version 2.
+    Solicitation = 19,
+    Advertisement = 20,
+    /// The two messages of the ML-KEM exchange.
+    KemKey = 21,
+    KemCiphertext = 22,
+    /// Tells a peer that its unicast does not arrive. It is sealed, and then broadcast in a
+    /// second message of the same kind.
+    Unreachable = 23,
 }
 
 impl Kind {
+    /// The version of the protocol that brought this kind.
+    pub(crate) fn protocol(self) -> u8 {
+        if self as u8 >= Self::Solicitation as u8 { 2 } else { 1 }
+    }
+
     pub(crate) fn header(self, body_len: usize) -> [u8; HEADER_LEN] {
         let [high, low] = (body_len as u16).to_be_bytes();
         [VERSION, self as u8, high, low]
@@ -90,9 +104,10 @@ impl<'a> Message<'a> {
     pub(crate) fn parse(payload: &'a [u8]) -> Result<Self> {
         use Kind::*;
         #[rustfmt::skip]
-const KINDS: [Kind; 18] = [
+const KINDS: [Kind; 23] = [
     Sealed, Request, Reply, Confirm, Acknowledge, Close, Alert, Solved, Credential,
     WhoAreYou, Manifest, Part, FromClient, FromServer, Inventory, Fetch, Chunk, Compressed,
+            Solicitation, Advertisement, KemKey, KemCiphertext, Unreachable,
 ];
         let mut reader = Reader(payload);
         let [version, number] = reader.array()?;

@@ -47,6 +47,15 @@ pub struct Status {
     /// Whether [`pause`](crate::pause) is in force, so that all traffic passes in plaintext.
     #[serde(default)]
     pub paused: bool,
+    /// The `lan` of the config.
+    #[serde(default)]
+    pub lan: String,
+    /// The `min_protocol` of the config. A daemon of the first release gives none.
+    #[serde(default)]
+    pub min_protocol: Option<u8>,
+    /// The MACs of the hosts that `min_protocol = 2` would refuse, as they were last seen: up to 256.
+    #[serde(default)]
+    pub outdated_hosts: Vec<String>,
     /// The address that DHCP last gave it.
     pub lease: Option<Ipv4Addr>,
     /// The live leases that it has signed as a DHCP server, each with its holder's MAC.
@@ -136,6 +145,12 @@ pub struct Peer {
     pub rx_cipher: Option<String>,
     /// Whether frames are compressed.
     pub compression: bool,
+    /// Whether the keys in use came from ML-KEM as well as X25519.
+    #[serde(default)]
+    pub post_quantum: bool,
+    /// The MTU of its link, unless it runs the first release.
+    #[serde(default)]
+    pub link_mtu: Option<u16>,
     /// When its certificate ends, in RFC 3339.
     pub certificate_expires: String,
     /// The time since the latest handshake, which made the keys in use.
@@ -213,6 +228,8 @@ impl Peer {
                 .chain(peer.lease.map(IpAddr::V4))
                 .collect(),
             compression: peer.is_compressed,
+            post_quantum: peer.is_post_quantum,
+            link_mtu: peer.link_mtu,
             state: peer_state_name(peer.state).to_owned(),
             tx_cipher: peer.ciphers.map(|(cipher, _)| cipher.to_string()),
             rx_cipher: peer.ciphers.map(|(_, cipher)| cipher.to_string()),

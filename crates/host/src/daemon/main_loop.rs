@@ -19,7 +19,7 @@ use super::{
     handle::Handle,
     link_monitor::LinkMonitor,
     messages::{Message, Reconfiguration, Refusal},
-    report::Snapshot,
+    report::{MAX_OUTDATED, Snapshot},
     requests::RequestThread,
 };
 use crate::{
@@ -237,6 +237,8 @@ impl Daemon {
             plaintext_neighbours: endpoint.plaintext_neighbours().cloned().collect(),
             address_conflicts: endpoint.address_conflicts().collect(),
             foreign_sources: endpoint.foreign_sources().collect(),
+            outdated_hosts: endpoint.outdated_hosts().take(MAX_OUTDATED).collect(),
+            port_stolen_at: endpoint.port_stolen_at(),
             lease: endpoint.leased_address(),
             leases: endpoint.leases(now).collect(),
             revocations: endpoint.revocations().to_vec(),

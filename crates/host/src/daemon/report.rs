@@ -23,6 +23,9 @@ use crate::{
 };
 
 const MAX_UNANSWERED: usize = 256;
+pub(super) const MAX_OUTDATED: usize = 256;
+/// How long the theft of the switch port is reported after its last sign.
+const THEFT_REPORTED_FOR: Duration = Duration::from_secs(600);
 
 /// What the main thread knows.
 #[derive(Debug)]
@@ -38,6 +41,8 @@ pub(super) struct Snapshot {
     pub(super) plaintext_neighbours: Vec<PlaintextNeighbour>,
     pub(super) address_conflicts: Vec<(IpAddr, Mac)>,
     pub(super) foreign_sources: Vec<Mac>,
+    pub(super) outdated_hosts: Vec<Mac>,
+    pub(super) port_stolen_at: Option<Duration>,
     pub(super) lease: Option<Ipv4Addr>,
     pub(super) leases: Vec<(Ipv4Addr, Mac)>,
     pub(super) revocations: Vec<RevocationList>,
@@ -71,6 +76,13 @@ impl HostState {
             ))
         }));
         findings.extend(self.isolation(&snapshot));
+        if snapshot.port_stolen_at.is_some_and(|at| snapshot.taken_at < at + THEFT_REPORTED_FOR) {
+            findings.push(Kind::PortStolen.problem(format_args!(
+                "another device seems to have sent from {}, which diverts this host's frames; look \
+                 for that MAC in the switch's table, and turn on port security",
+                self.mac
+            )));
+        }
         unanswered.sort_unstable();
         unanswered.truncate(MAX_UNANSWERED);
 
@@ -91,6 +103,9 @@ impl HostState {
             workers: self.workers,
             mode: protocol.mode.to_string(),
             paused: self.network.is_paused,
+            lan: protocol.lan.clone(),
+            min_protocol: Some(protocol.min_protocol),
+            outdated_hosts: snapshot.outdated_hosts.iter().map(Mac::to_string).collect(),
             lease: snapshot.lease,
             leases: snapshot.leases.iter().map(|(ip, mac)| (*ip, mac.to_string())).collect(),
             revocations: snapshot.revocations.iter().map(Revocations::new).collect(),

@@ -155,11 +155,11 @@ impl Engine {
         self.pause.is_some() || self.endpoint.config().has_plaintext()
     }
 
-    /// Saves the endpoint's state, and queues a farewell to each peer.
+    /// Queues a farewell to each peer, and saves the endpoint's state.
     pub(crate) fn close(&mut self) {
         self.take_events();
-        saved_state::save_endpoint(&self.state, self.endpoint.saved_state(self.now));
         self.endpoint.close(self.now);
+        saved_state::save_endpoint(&self.state, self.endpoint.saved_state(self.now));
     }
 
     pub(crate) fn set_cpu_percent(&mut self, percent: u8) {

@@ -51,7 +51,10 @@ impl EventLog {
 
 fn write_line((event, decision): (Event, Decision)) {
     match event {
-        Event::Refused { .. } | Event::Duplicate { .. } | Event::AttackBegan { .. } => {
+        Event::Refused { .. }
+        | Event::Duplicate { .. }
+        | Event::AttackBegan { .. }
+        | Event::PortStolen { .. } => {
             warn!("{event}")
         }
         _ => info!("{event}"),

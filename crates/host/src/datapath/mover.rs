@@ -10,7 +10,7 @@ use cll_linux::{
     Interest, Link, PacketRing, Sender, Tap, Waker,
     offload::{self, Coalescer, HEADER_LEN, Segmenter},
 };
-use cll_proto::{Endpoint, HEADROOM, Now, OVERHEAD};
+use cll_proto::{Endpoint, HEADROOM, MULTICAST_GROUP, Now, OVERHEAD};
 use tracing::warn;
 
 use super::{
@@ -94,8 +94,12 @@ impl FrameMover {
         (self.plaintext, self.admits_plaintext) = (None, false);
     }
 
-    /// Makes this the first worker on `link`, which alone receives plaintext and may use AF_XDP.
+    /// Makes this the first worker on `link`, which alone receives multicast and plaintext, and may
+    /// use AF_XDP.
     pub(super) fn make_first(&mut self, link: Link, xdp: bool) {
+        if let Err(refusal) = self.ring.join(&link, MULTICAST_GROUP.0) {
+            warn!("{refusal}; multicast from hosts with min_protocol = 2 may be lost");
+        }
         if xdp && let Err(refusal) = self.ring.send_through_xdp(&link) {
             warn!("{refusal}; going on with the packet ring");
         }

@@ -104,7 +104,7 @@ fn attach(config: &Config, is_multi_queue: bool) -> Result<Vec<Tap>, Error> {
     };
     match queues {
         Ok(queues) => {
-            if queues.len() < workers.into() {
+            if queues.len() < usize::from(workers) {
                 warn!("{name} was made for one worker; to have more, run `clld down` once");
             }
             Ok(queues)

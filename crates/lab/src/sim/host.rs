@@ -88,6 +88,11 @@ impl Spec {
         })
     }
 
+    /// This host, keeping to version 1 of the protocol.
+    pub fn version_1(self) -> Self {
+        self.with(|spec| spec.config.max_protocol = 1)
+    }
+
     /// This, after `change`.
     pub fn with(mut self, change: impl FnOnce(&mut Self)) -> Self {
         change(&mut self);

@@ -100,8 +100,9 @@ impl Simulator {
     pub fn inject(&mut self, frame: &[u8]) {
         let is_for = |n: &u8| frame.get(..6).is_none_or(|to| to[0] & 1 == 1 || to == mac(*n).0);
         let is_from = |n: &u8| frame.get(6..12) == Some(&mac(*n).0);
-        for n in self.hosts.keys().copied().filter(|n| is_for(n) && !is_from(n)).collect::<Vec<_>>()
-        {
+        let fits = |n: &u8| frame.len() <= 14 + usize::from(self[*n].spec.config.link_mtu);
+        let hosts = self.hosts.keys().copied();
+        for n in hosts.filter(|n| is_for(n) && !is_from(n) && fits(n)).collect::<Vec<_>>() {
             self.inject_at(n, frame);
         }
     }

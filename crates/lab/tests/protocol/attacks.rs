@@ -41,15 +41,19 @@ fn verify_everything(spec: &mut Spec) {
 
 #[test]
 fn changing_any_byte_of_a_request_gets_it_refused() {
-    let mut sim = pair(verify_everything);
-    sim.block(|_| true);
-    sim.connect(ALICE, BOB);
-    let request = sim.wire[0].clone();
-    assert_every_change_is_refused(&mut sim, BOB, &request);
+    for wanted_broadcast in [true, false] {
+        let mut sim = pair(verify_everything);
+        sim.block(|_| true);
+        sim.send(ALICE, &packets::udp(ALICE, BOB, b"hello"));
+        sim.run_for(SECOND);
+        let mut requests = sent(&sim, REQUEST).into_iter();
+        let request = requests.find(|frame| is_broadcast(frame) == wanted_broadcast).unwrap();
+        assert_every_change_is_refused(&mut sim, BOB, &request);
 
-    sim.inject(&request);
-    sim.run_for(MS);
-    assert_eq!(sent(&sim, REPLY).len(), 1, "the genuine one is answered");
+        sim.inject(&request);
+        sim.run_for(MS);
+        assert_eq!(sent(&sim, REPLY).len(), 1, "the genuine one is answered");
+    }
 }
 
 #[test]
@@ -95,8 +99,11 @@ fn replaying_a_whole_conversation_does_nothing() {
     let recording = sim.wire.clone();
     for pause in [MS, 10 * SECOND, 200 * SECOND] {
         sim.run_for(pause);
-        let observe =
-            |sim: &Simulator| (sim.wire.len(), sim[ALICE].received.len(), sim[BOB].received.len());
+        // A solicitation is not signed, so anyone can draw an advertisement.
+        let observe = |sim: &Simulator| {
+            let frames = sim.wire.len() - sent(sim, ADVERTISEMENT).len();
+            (frames, sim[ALICE].received.len(), sim[BOB].received.len())
+        };
         let before = observe(&sim);
         recording.iter().for_each(|frame| sim.inject(frame));
         sim.run_for(SECOND);
@@ -125,7 +132,7 @@ fn a_withheld_request_cannot_disturb_a_live_association() {
     let mut sim = pair(|_| {});
     sim.block(|_| true);
     sim.connect(ALICE, BOB);
-    let withheld = sim.wire[0].clone();
+    let withheld = sent(&sim, REQUEST).remove(0);
     sim.block(|_| false);
     sim.restart(ALICE);
     sim.connect(BOB, ALICE);

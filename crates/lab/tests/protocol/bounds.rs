@@ -45,7 +45,9 @@ fn forged_frames_draw_few_requests_and_leave_room_for_ours() {
         sim.run_for(MS / 10);
     }
     assert_eq!(sim[ALICE].dropped(DropReason::UnknownKeys), 10_000);
-    assert!(sent(&sim, REQUEST).len() <= 3 * (200 + 5), "{}", sent(&sim, REQUEST).len());
+    let (padded, short): (Vec<_>, Vec<_>) =
+        sent(&sim, REQUEST).into_iter().partition(|frame| is_broadcast(frame));
+    assert!(padded.len() <= 67 && short.len() <= 3 * (200 + 5), "{}", short.len());
     assert!(arrives(&mut sim, &packets::udp(ALICE, 3, b"hello"), 3, 10 * MS));
 }
 
@@ -55,12 +57,13 @@ fn a_repeated_request_draws_few_replies() {
     sim.block(|frame| kind(frame) == REPLY);
     sim.send(ALICE, &packets::arp_request(ALICE, BOB));
     sim.run_for(MS);
-    let request = sim.wire[0].clone();
+    let request = sent(&sim, REQUEST).remove(0);
     for _ in 0..1000 {
         sim.inject(&request);
         sim.run_for(MS);
     }
-    assert!((10..=22).contains(&sent(&sim, REPLY).len()));
+    let replies = sent(&sim, REPLY);
+    assert!((10..=22).contains(&replies.iter().filter(|frame| !is_broadcast(frame)).count()));
 }
 
 #[test]
@@ -68,7 +71,7 @@ fn verifications_wait_in_a_bounded_queue() {
     let mut sim = pair(|spec| spec.config.defence = cll_proto::Defence::Off);
     sim.block(|_| true);
     sim.connect(ALICE, BOB);
-    let mut forged = sim.wire[0].clone();
+    let mut forged = sent(&sim, REQUEST).remove(0);
     forged[60] ^= 1;
     (0..1000).for_each(|_| sim.inject(&forged));
     sim.run_for(SECOND);

@@ -273,7 +273,8 @@ fn stale_manifests_draw_few_handshakes() {
         sim.inject_at(BOB, &stale);
         sim.run_for(MS);
     }
-    assert!((20..=3 * 30).contains(&sent(&sim, REQUEST).len()));
+    let padded = sent(&sim, REQUEST).iter().filter(|frame| is_broadcast(frame)).count();
+    assert!(padded <= 3 * 30 && (20..=3 * 30).contains(&(sent(&sim, REQUEST).len() - padded)));
 }
 
 #[test]
@@ -289,4 +290,68 @@ fn a_handshake_shows_our_start_when_the_clock_comes_back_a_minute_early() {
     replay(&mut sim, &recording);
     broadcast(&mut sim, b"new");
     assert_eq!(sim[BOB].datagrams(), [b"new"]);
+}
+
+#[test]
+fn an_unsaved_broadcast_is_refused_after_a_crash_with_a_clock_that_comes_back_early() {
+    for alice in [Spec::new(ALICE), Spec::new(ALICE).version_1()] {
+        let mut sim = Simulator::new(1, [alice, Spec::new(BOB)]);
+        broadcast(&mut sim, b"saved");
+        sim.run_for(30 * SECOND);
+        let recording = [sent(&sim, CREDENTIAL), broadcast(&mut sim, b"not saved")].concat();
+        sim.run_for(10 * SECOND);
+        sim[BOB].spec.clock_behind = 30 * SECOND;
+        sim.restart_from_memory(BOB);
+
+        // The attacker also keeps the handshake from happening.
+        sim.block(|_| true);
+        replay(&mut sim, &recording);
+        sim.run_for(3 * SECOND);
+        sim.block(|_| false);
+        replay(&mut sim, &recording);
+        broadcast(&mut sim, b"new");
+        assert_eq!(sim[BOB].datagrams(), [b"new"]);
+    }
+}
+
+#[test]
+fn only_a_crash_makes_the_next_broadcast_wait_for_a_handshake() {
+    for has_crashed in [true, false] {
+        let mut sim = pair(|_| {});
+        broadcast(&mut sim, b"before");
+        sim.run_for(SECOND);
+        if !has_crashed {
+            sim.close(BOB);
+            sim[BOB].memory = Some(sim.call(BOB, |it, now| it.saved_state(now)));
+        }
+        sim.restart_from_memory(BOB);
+        sim.run_for(SECOND);
+        assert!(arrives(&mut sim, &packets::broadcast(ALICE, b"after"), BOB, SECOND));
+        assert_eq!(sent(&sim, REQUEST).len(), usize::from(has_crashed));
+    }
+}
+
+#[test]
+fn broadcasts_that_were_dated_ahead_stay_refused_after_the_clock_is_corrected() {
+    const AHEAD: Duration = Duration::from_secs(3600);
+    for restarts in [false, true] {
+        let mut sim = pair(|spec| spec.clock_ahead = u32::from(spec.n == ALICE) * AHEAD);
+        sim.connect(ALICE, BOB);
+        let recording: Vec<_> = (0..20).flat_map(|n| broadcast(&mut sim, &[n])).collect();
+        assert_eq!(sim[BOB].datagrams().len(), 20);
+        sim[ALICE].spec.clock_ahead = Duration::ZERO;
+        sim.run_for(5 * SECOND);
+        broadcast(&mut sim, b"draws a handshake");
+        assert!(arrives(&mut sim, &packets::broadcast(ALICE, b"corrected"), BOB, SECOND));
+        if restarts {
+            sim.restart_from_memory(BOB);
+        }
+
+        sim.run_for(AHEAD - 60 * SECOND);
+        sim[BOB].received.clear();
+        (0..2).for_each(|_| replay(&mut sim, &recording));
+        sim.run_for(3 * SECOND);
+        broadcast(&mut sim, b"new");
+        assert_eq!(sim[BOB].datagrams(), [b"new"]);
+    }
 }

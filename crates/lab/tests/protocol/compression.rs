@@ -27,6 +27,7 @@ fn a_frame_expands_to_no_more_than_the_mtu() {
     let mut sim = connected(|spec| {
         (spec.config.compression, spec.config.link_mtu) =
             (true, if spec.n == ALICE { 9000 } else { 1500 });
+        version_1(spec); // a later sender knows the receiver's MTU, and keeps to it
     });
     let frame = |len| packets::ethernet(mac(ALICE), mac(BOB), 0x88b5, &vec![0; len]);
     assert!(arrives(&mut sim, &frame(1470), BOB, MS));

@@ -363,3 +363,32 @@ fn an_inform_is_no_way_to_send_as_another_or_to_anywhere() {
         }
     }
 }
+
+#[test]
+fn a_client_invites_no_longer_reply_than_can_be_sealed_and_that_reply_arrives() {
+    let mut sim = office();
+    let request = Message::request(LAPTOP, LAPTOP).with_option(57, &1470u16.to_be_bytes());
+    assert!(passes(&mut sim, LAPTOP, &request, SERVER));
+    let seen = sim[SERVER].received.last().unwrap();
+    let at = seen.windows(2).rposition(|option| option == [57, 2]).unwrap();
+    let invited = usize::from(u16::from_be_bytes([seen[at + 2], seen[at + 3]]));
+    assert!((900..1470).contains(&invited), "{invited}");
+
+    let mut ack = Message::giving(Kind::Ack, LAPTOP, LAPTOP, 60);
+    while ack.frame(SERVER).len() < 14 + invited {
+        ack.options.push(0);
+    }
+    assert!(passes(&mut sim, SERVER, &ack, LAPTOP));
+}
+
+#[test]
+fn a_listed_router_can_relay_a_lease() {
+    let mut relay = Legacy::new(ip(SERVER).into(), mac(SERVER));
+    relay.dhcp_pool = Some("192.0.2.128/25".parse().unwrap());
+    let laptop = Spec::dhcp_client(LAPTOP).with(|spec| spec.config.legacy = vec![relay]);
+    let mut sim = Simulator::new(1, [laptop]);
+    sim.send(LAPTOP, &Message::request(LAPTOP, LAPTOP).frame(LAPTOP));
+    let ack = Message { relay: ip(SERVER), ..Message::giving(Kind::Ack, LAPTOP, LAPTOP, 60) };
+    assert!(gets_in(&mut sim, &ack.frame(SERVER), LAPTOP));
+    assert_eq!(sim[LAPTOP].endpoint.leased_address(), Some(ip(LAPTOP)));
+}

@@ -7,7 +7,7 @@ use crate::*;
 
 #[test]
 fn an_arp_request_connects_and_is_answered_inside_the_association() {
-    let mut sim = Simulator::new(1, [ALICE, BOB, 3].map(Spec::new));
+    let mut sim = Simulator::new(1, [ALICE, BOB, 3].map(|n| Spec::new(n).version_1()));
     sim.connect(ALICE, BOB);
 
     assert_established(&sim);
@@ -32,7 +32,7 @@ fn a_refresh_needs_no_handshake() {
 
 #[test]
 fn a_lost_request_is_repeated_unchanged() {
-    let mut sim = pair(|_| {});
+    let mut sim = pair(version_1);
     lose(&mut sim, 2, |frame| kind(frame) == REQUEST);
     sim.connect(ALICE, BOB);
     assert_established(&sim);
@@ -41,8 +41,21 @@ fn a_lost_request_is_repeated_unchanged() {
 }
 
 #[test]
+fn a_lost_unicast_request_or_reply_is_repeated_unchanged_by_both_ways() {
+    for lost in [REQUEST, REPLY] {
+        let mut sim = pair(|_| {});
+        lose(&mut sim, 3, move |frame| kind(frame) == lost);
+        sim.connect(ALICE, BOB);
+        assert_established(&sim);
+        let frames = sent(&sim, lost);
+        assert!(frames.iter().all(|frame| frame[6..].starts_with(&frames[0][6..])));
+        assert!(!is_broadcast(&frames[0]) && frames.iter().any(|frame| is_broadcast(frame)));
+    }
+}
+
+#[test]
 fn a_lost_reply_is_repeated_unchanged() {
-    let mut sim = pair(|_| {});
+    let mut sim = pair(version_1);
     lose(&mut sim, 2, |frame| kind(frame) == REPLY);
     sim.connect(ALICE, BOB);
     assert_established(&sim);
@@ -60,7 +73,7 @@ fn the_responder_is_incomplete_until_a_frame_comes_under_the_new_keys() {
 
     sim.send(BOB, &packets::udp(BOB, ALICE, b"early"));
     sim.run_for(10 * MS);
-    assert!(sim.wire.iter().all(|frame| sender(frame) == ALICE || kind(frame) == REPLY));
+    assert!(sim.wire.iter().all(|frame| sender(frame) == ALICE || kind(frame) != SEALED));
 
     sim.run_for(SECOND);
     assert_established(&sim);
@@ -80,7 +93,7 @@ fn an_incomplete_responder_that_must_send_begins_its_own_handshake() {
 
 #[test]
 fn when_both_begin_at_once_the_higher_mac_wins() {
-    let mut sim = pair(|_| {});
+    let mut sim = pair(|spec| spec.config.post_quantum = cll_proto::PostQuantum::Off);
     sim.send(ALICE, &packets::udp(ALICE, BOB, b"from alice"));
     sim.send(BOB, &packets::udp(BOB, ALICE, b"from bob"));
     sim.run_for(5 * SECOND);
@@ -142,7 +155,7 @@ fn an_unanswered_handshake_ends_and_its_frames_are_counted() {
     (0..3).for_each(|_| sim.send(ALICE, &packets::udp(ALICE, 9, b"anyone?")));
     sim.run_for(60 * SECOND);
     assert_eq!(sim[ALICE].dropped(DropReason::HandshakeTimeout), 3);
-    assert_eq!(sim.wire.len(), 6);
+    assert_eq!(sim.wire.len(), 2 * 6, "by unicast and by broadcast");
     assert_eq!(sim[ALICE].endpoint.poll_timeout(), None);
 }
 

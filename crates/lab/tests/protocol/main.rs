@@ -8,14 +8,19 @@ mod compression;
 mod dhcp;
 mod floods;
 mod handshake;
+mod hybrid;
 mod ipv6;
 mod lifetime;
+mod mtu;
 mod plaintext;
+mod port_theft;
 mod properties;
+mod quiet;
 mod reload;
 mod revocation;
 mod samples;
 mod sealing;
+mod versions;
 
 use std::time::Duration;
 
@@ -40,6 +45,11 @@ const SOLVED: u8 = 8;
 const CREDENTIAL: u8 = 9;
 const MANIFEST: u8 = 11;
 const PART: u8 = 12;
+const SOLICITATION: u8 = 19;
+const ADVERTISEMENT: u8 = 20;
+const KEM_KEY: u8 = 21;
+const KEM_CIPHERTEXT: u8 = 22;
+const UNREACHABLE: u8 = 23;
 
 fn kind(frame: &[u8]) -> u8 {
     frame[15]
@@ -51,6 +61,15 @@ fn is_plain(frame: &[u8]) -> bool {
 
 fn sender(frame: &[u8]) -> u8 {
     frame[11]
+}
+
+fn is_broadcast(frame: &[u8]) -> bool {
+    frame[..6] == [0xff; 6]
+}
+
+/// The change that makes a host keep to version 1, whose handshakes are all broadcast.
+fn version_1(spec: &mut Spec) {
+    spec.config.max_protocol = 1;
 }
 
 fn sent(sim: &Simulator, wanted: u8) -> Vec<Vec<u8>> {

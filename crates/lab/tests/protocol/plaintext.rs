@@ -340,3 +340,28 @@ fn a_forged_mask_puts_neither_the_pool_nor_a_met_host_behind_the_gateway() {
         assert_eq!(passed, [is_remote; 2], "{address}");
     }
 }
+
+#[test]
+fn a_switchs_membership_queries_pass_beside_legacy_hosts_and_nothing_else_does() {
+    let query = |ethertype, packet: &str| {
+        let group = cll_pki::Mac([1, 0, 0x5e, 0, 0, 1]);
+        packets::ethernet(mac(99), group, ethertype, &hex::decode(packet).unwrap())
+    };
+    let igmp = query(0x0800, "46c00020000040000102041700000000e0000001940400001164ee9b00000000");
+    let mld = query(
+        0x86dd,
+        "6000000000200001fe800000000000000000000000000099ff020000000000000000000000000001\
+         3a00050200000000820000002710000000000000000000000000000000000000",
+    );
+    let listing = |spec: &mut Spec| spec.config.legacy = vec![Legacy::new(ip(9).into(), mac(9))];
+    for (frame, protocol_at, type_at) in [(igmp, 23, 38), (mld, 54, 62)] {
+        assert!(!gets_in(&mut pair(|_| {}), &frame, BOB));
+        let mut sim = pair(listing);
+        for at in [protocol_at, type_at] {
+            let mut other = frame.clone();
+            other[at] ^= 4;
+            assert!(!gets_in(&mut sim, &other, BOB));
+        }
+        assert!((20..25).contains(&(0..100).filter(|_| gets_in(&mut sim, &frame, BOB)).count()));
+    }
+}

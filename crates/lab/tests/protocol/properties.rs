@@ -52,7 +52,10 @@ fn faults(max_loss: u32, max_jitter: u32) -> impl Strategy<Value = Faults> {
 fn play(seed: u64, faults: Faults, steps: &[Step]) -> (Simulator, Vec<Vec<u8>>, Vec<Vec<u8>>) {
     let hasty =
         |spec: &mut Spec| (spec.config.rekey_after, spec.config.rekey_after_frames) = (SECOND, 100);
-    let mut sim = Simulator::new(seed, HOSTS.map(|n| Spec::new(n).with(hasty)));
+    // The seed also decides which hosts keep to version 1: each does in a quarter of the runs.
+    let version =
+        |spec: &mut Spec| spec.config.max_protocol = 1 + u8::from(seed >> (2 * spec.n) & 3 > 0);
+    let mut sim = Simulator::new(seed, HOSTS.map(|n| Spec::new(n).with(hasty).with(version)));
     sim.faults = faults;
     let (mut sent, mut received) = (Vec::new(), Vec::new());
     for step in steps {
@@ -97,8 +100,9 @@ proptest! {
         prop_assert!(received.iter().all(|frame| unclaimed.remove(frame)), "altered or doubled");
         prop_assert!(sim.wire.iter().all(|frame| !contains(frame, b"secret")));
         let mut nonces = HashMap::new();
-        for frame in sim.wire.iter().filter(|frame| kind(frame) == SEALED) {
-            let earlier = nonces.insert((&frame[..12], &frame[18..26]), frame);
+        for frame in sim.wire.iter().filter(|frame| [SEALED, KEM_CIPHERTEXT].contains(&kind(frame))) {
+            let nonce = if kind(frame) == SEALED { &frame[18..26] } else { &frame[18..22] };
+            let earlier = nonces.insert((&frame[..16], nonce), frame);
             // Beside a burst, the very same frame is repeated against loss.
             prop_assert!(earlier.is_none_or(|earlier| earlier == frame), "a key and counter sealed two frames");
         }

@@ -92,6 +92,18 @@ impl PacketRing {
         Ok(())
     }
 
+    /// Has `link` receive the frames for a group address, for as long as this ring is open.
+    pub fn join(&self, link: &Link, group: [u8; 6]) -> Result<(), Error> {
+        let membership = libc::packet_mreq {
+            mr_ifindex: link.index as i32,
+            mr_type: libc::PACKET_MR_MULTICAST as u16,
+            mr_alen: 6,
+            mr_address: std::array::from_fn(|index| group.get(index).copied().unwrap_or(0)),
+        };
+        set_option(&self.socket, libc::PACKET_ADD_MEMBERSHIP, &membership)
+            .doing(format_args!("join a multicast group on {}", link.name))
+    }
+
     /// Sets whether the guard lets out frames of any EtherType that are sent here.
     pub fn set_passing_guard(&self, passes: bool) -> Result<(), Error> {
         self.socket.set_mark(if passes { MARK } else { 0 }).doing("mark a packet socket")

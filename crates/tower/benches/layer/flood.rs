@@ -78,7 +78,7 @@ fn rounds_for(cost: Duration) -> u32 {
 
 async fn attack(address: SocketAddr, flood: Flood, cores: Arc<Semaphore>) -> Result<(), Error> {
     let (mut connection, start) = (connect(address).await?, Instant::now());
-    while start.elapsed().as_secs() < SECONDS.into() {
+    while start.elapsed().as_secs() < u64::from(SECONDS) {
         let mut attempt = request();
         if flood == Flood::Solving {
             let (_core, mut asking) = (cores.acquire().await?, request());

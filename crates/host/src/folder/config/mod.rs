@@ -8,7 +8,7 @@ use std::{
     thread,
 };
 
-use cll_proto::{Cipher, Defence, Mode, OVERHEAD};
+use cll_proto::{Cipher, Defence, Mode, OVERHEAD, PostQuantum};
 use ipnet::IpNet;
 use serde::{Deserialize, de};
 
@@ -70,6 +70,9 @@ struct Keys {
     metrics: Option<Parsed<Listen>>,
     mode: Option<Parsed<Mode>>,
     compression: Option<bool>,
+    post_quantum: Option<Parsed<PostQuantum>>,
+    lan: Option<String>,
+    min_protocol: Option<u8>,
     #[serde(default)]
     pass_ethertypes: Vec<Ethertype>,
     #[serde(default)]
@@ -109,6 +112,9 @@ impl Config {
         protocol.puzzle_copies = keys.puzzle_copies.unwrap_or(protocol.puzzle_copies);
         protocol.mode = keys.mode.map_or(protocol.mode, |mode| mode.0);
         protocol.compression = keys.compression.unwrap_or(protocol.compression);
+        protocol.post_quantum = keys.post_quantum.map_or(protocol.post_quantum, |value| value.0);
+        protocol.lan = keys.lan.unwrap_or_default();
+        protocol.min_protocol = keys.min_protocol.unwrap_or(protocol.min_protocol);
         protocol.pass_ethertypes = keys.pass_ethertypes.into_iter().map(Into::into).collect();
         protocol.legacy = keys.legacy.into_iter().map(Into::into).collect();
         let cpu_percent @ 1..=100 = keys.cpu_percent.unwrap_or(25) else {

@@ -7,7 +7,7 @@ fn a_handshake_that_is_not_padded_is_refused() {
     let mut sim = pair(|_| {});
     sim.block(|_| true);
     sim.connect(ALICE, BOB);
-    sim.inject(&sim.wire[0].clone()[..1513]);
+    sim.inject(&sent(&sim, REQUEST)[0][..1513]);
     assert_eq!(sim[BOB].dropped(DropReason::ShortHandshake), 1);
 }
 
@@ -36,7 +36,7 @@ fn requests_that_were_saved_up_do_not_keep_their_sender_out() {
     sim.block(|_| true);
     sim.connect(ALICE, BOB);
     sim.run_for(5 * SECOND);
-    let withheld = sim.wire[0].clone();
+    let withheld = sent(&sim, REQUEST).remove(0);
     sim.block(|_| false);
     sim.inject(&withheld);
     sim.run_for(MS);

@@ -34,7 +34,8 @@ fn bursts_take_a_bounded_share_of_the_time() {
 #[test]
 fn replays_of_a_hosts_own_frames_make_it_repeat_its_reply_against_loss() {
     let mut sim = connected(|_| {});
-    let own = sent(&sim, REPLY).pop().unwrap();
+    let mut own = sent(&sim, REPLY).pop().unwrap();
+    own.resize(1514, 0);
     sim.restart(ALICE);
     for _ in 0..2000 {
         sim.inject_at(BOB, &own);

@@ -157,7 +157,10 @@ fn with_no_defence_the_same_floods_win() {
         let mut siege = Siege::defended_by(Defence::Off);
         siege.attack(aim, Style::Different);
         // Forged replies can only follow the request, so a prompt genuine one would beat them.
-        lose(&mut siege.sim, 1, |frame| kind(frame) == REPLY);
+        let mut is_first = true;
+        siege.sim.block(move |frame| {
+            kind(frame) == ADVERTISEMENT || kind(frame) == REPLY && std::mem::take(&mut is_first)
+        });
         assert!(!siege.connects_within(SECOND), "{aim:?}");
     }
 }

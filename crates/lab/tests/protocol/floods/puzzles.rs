@@ -89,3 +89,16 @@ fn several_copies_can_be_demanded() {
     siege.run_for(40 * MS);
     assert_eq!(sent(&siege.sim, SOLVED).len(), 4 * 48);
 }
+
+#[test]
+fn a_host_takes_the_beacons_of_a_server_on_its_own_stack_and_sends_none_of_them() {
+    let (mut sim, mut server) = (pair(|_| {}), beacon_server());
+    for _ in 0..80 {
+        server.handle_timeout(sim.now(ALICE)).unwrap();
+        while let Some(message) = server.poll_transmit() {
+            sim.send(ALICE, &packets::ethernet(mac(ALICE), Mac::BROADCAST, ETHERTYPE, &message));
+        }
+        sim.run_for(100 * MS);
+    }
+    assert!(sim[ALICE].endpoint.defence(sim.now(ALICE)).beacon.is_some() && sim.wire.is_empty());
+}

@@ -30,7 +30,8 @@ fn compressed_frames_a_sealed_renewal_and_close() {
 
 #[test]
 fn a_reply_with_the_responders_clock() {
-    let mut sim = alone(Spec::new(BOB));
+    // The recorded reply holds the hash of a request of version 1.
+    let mut sim = alone(Spec::new(BOB).version_1());
     sim.send(BOB, &packets::arp_request(BOB, ALICE));
     sim.run_for(MS);
     play(&mut sim, "reply-with-clock", BOB);
