@@ -1,0 +1,55 @@
+//! A LAN on which one host still runs the first release. `scripts/test-compatibility` builds that
+//! daemon, and names it in `FIRST_CLLD`.
+
+use crate::*;
+
+fn start_first_release(host: &Host) -> Process {
+    let program = std::env::var("FIRST_CLLD").expect("FIRST_CLLD names the first release's clld");
+    let folder = format!("host{}", host.n);
+    let daemon = host.spawn(&program, &["run", "--dir", &folder, "--interface", "eth0"]);
+    daemon.wait_for("is up on eth0");
+    daemon
+}
+
+#[test]
+#[ignore = "it needs the first release's daemon"]
+fn old_and_new_talk_whichever_begins_through_rekeys_and_restarts() {
+    for alice_begins in [true, false] {
+        let office = Office::with(1500, |n| format!("--ip 2001:db8::{n}/64"));
+        let (alice, bob) = (&office.alice, &office.bob);
+        let (first, second) = if alice_begins { (alice, bob) } else { (bob, alice) };
+        office.configure(first, "rekey_after_frames = 1000");
+        let (new, old) = (start(alice), start_first_release(bob));
+        assert_pings(first, ip(second.n));
+        let stream = connect(first, second, format!("2001:db8::{}", second.n).parse().unwrap());
+        exchange(&stream, 8 << 20);
+        let seen = status(alice);
+        assert!(seen["peers"][0]["handshakes"].as_u64() > Some(1));
+        assert_eq!(seen["peers"][0]["post_quantum"], false);
+        assert_eq!(seen["outdated_hosts"][0], mac(2).to_string());
+
+        second.sh("echo 0 > /proc/sys/net/ipv4/icmp_echo_ignore_broadcasts");
+        assert_pings(first, "-L -I cll0 224.0.0.1");
+
+        // Each release also goes on from the state that the other has saved.
+        [new, old].iter().for_each(kill);
+        let _daemons = (start_first_release(alice), start(bob));
+        exchange(&stream, 1 << 20);
+        assert_eq!((warnings(alice), warnings(bob)), ("[]".into(), "[]".into()));
+    }
+}
+
+#[test]
+#[ignore = "it needs the first release's daemon"]
+fn a_host_that_asks_for_more_refuses_the_old_one_and_says_why() {
+    for (setting, reason) in
+        [("min_protocol = 2", "old_protocol"), ("post_quantum = 'require'", "no_post_quantum")]
+    {
+        let office = Office::new();
+        office.configure(&office.alice, setting);
+        let _daemons = (start(&office.alice), start_first_release(&office.bob));
+        assert_cannot_ping(&office.bob, ip(1));
+        assert_cannot_ping(&office.alice, ip(2));
+        assert_has(&status(&office.alice)["failed_hosts"].to_string(), &[reason]);
+    }
+}
