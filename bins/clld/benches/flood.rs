@@ -41,14 +41,15 @@ fn usages(siege: &Siege) -> Vec<(f64, f64)> {
     siege.initiators.iter().chain([&siege.responder]).map(usage).collect()
 }
 
-fn handshakes(defence: &str, count: usize, patience: Duration) {
+fn handshakes(defence: &str, post_quantum: &str, count: usize, patience: Duration) {
     let aims = [Aim::Responder(ip(2)), Aim::Initiator];
     let mut styles = vec![Style::Different, Style::Groups(40), Style::Replays];
     styles.extend((defence == "puzzles").then_some(Style::BadSolutions));
     let floods: Vec<_> =
         aims.iter().flat_map(|&aim| styles.iter().map(move |&style| (aim, style))).collect();
-    let (mut siege, mut all) = (Siege::new(CLLD, defence, 5), Vec::new());
-    println!("{defence}");
+    let (mut siege, mut all) =
+        (Siege::with_post_quantum(CLLD, defence, 5, post_quantum), Vec::new());
+    println!("{defence}, post_quantum = {post_quantum}");
     for (index, &(aim, style)) in floods.iter().enumerate() {
         siege.flood(aim, style, FULL_PORT);
         let (start, before) = (Instant::now(), usages(&siege));
@@ -143,12 +144,13 @@ fn main() {
     let parts: Vec<String> =
         std::env::args().skip(1).filter(|part| !part.starts_with('-')).collect();
     let is_wanted = |part: &str| parts.is_empty() || parts.iter().any(|wanted| wanted == part);
-    for (defence, count, patience) in
-        [("counter-flooding", 100, 5), ("puzzles", 100, 5), ("off", 24, 1)]
+    for defence in ["counter-flooding", "puzzles"].into_iter().filter(|defence| is_wanted(defence))
     {
-        if is_wanted(defence) {
-            handshakes(defence, count, patience * SECOND);
-        }
+        handshakes(defence, "prefer", 100, 5 * SECOND);
+        handshakes(defence, "off", 100, 5 * SECOND);
+    }
+    if is_wanted("off") {
+        handshakes("off", "prefer", 24, SECOND);
     }
     if is_wanted("stream") {
         stream();

@@ -64,6 +64,16 @@ pub struct Siege {
 impl Siege {
     /// Starts the binary `clld` on each member, with this `defence`. Puzzles get a beacon server.
     pub fn new(clld: &str, defence: &str, initiators: u8) -> Self {
+        Self::with_post_quantum(clld, defence, initiators, "prefer")
+    }
+
+    /// As [`Self::new`], with this value for each member's `post_quantum`.
+    pub fn with_post_quantum(
+        clld: &str,
+        defence: &str,
+        initiators: u8,
+        post_quantum: &str,
+    ) -> Self {
         let mut lan = Lan::default();
         let attackers = [201, 202, 203].map(|n| plug(&mut lan, n));
         let issue = |n| {
@@ -78,7 +88,14 @@ impl Siege {
         let mut join = |n, idle_timeout| {
             let host = plug(&mut lan, n);
             issue(n);
-            host.sh(&format!("printf 'defence = \"{defence}\"\\nidle_timeout = \"{idle_timeout}\"\\n' >> host{n}/clld.toml"));
+            let settings = [
+                ("defence", defence),
+                ("idle_timeout", idle_timeout),
+                ("post_quantum", post_quantum),
+            ];
+            for (key, value) in settings {
+                host.sh(&format!("echo '{key} = \"{value}\"' >> host{n}/clld.toml"));
+            }
             let daemon =
                 host.spawn(clld, &["run", "--dir", &format!("host{n}"), "--interface", "eth0"]);
             daemon.wait_for("is up");

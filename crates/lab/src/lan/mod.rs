@@ -1,5 +1,6 @@
 //! A LAN of network namespaces with no link out of it.
 
+mod all_pairs;
 mod capture;
 mod process;
 mod stream;
@@ -18,7 +19,13 @@ use cll_linux::{
 };
 use tempfile::TempDir;
 
-pub use self::{capture::Capture, process::Process, stream::Stream, usage::Usage};
+pub use self::{
+    all_pairs::{AllPairs, connect_all_pairs},
+    capture::Capture,
+    process::Process,
+    stream::Stream,
+    usage::Usage,
+};
 use crate::{ip, mac};
 
 /// Only a broken test waits this long.
