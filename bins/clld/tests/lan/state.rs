@@ -68,8 +68,10 @@ fn a_disk_that_fills_later_stops_neither_a_restart_nor_down() {
     let daemon = disk.clld(alice, "run --interface eth0");
     daemon.wait_for("is up");
     alice.sh("ip link set eth0 down; ip link set eth0 name lan0 up");
-    daemon.wait_for("interface.json: No space left");
-    assert_has(&disk.says(alice, "status", 0), &["WARNING: host1/state/interface.json"]);
+    // The log has one such line a minute, which may be about another file.
+    daemon.wait_for("No space left");
+    let warning = "WARNING: host1/state/interface.json: No space left";
+    wait_until(warning, || disk.says(alice, "status", 0).contains(warning));
     assert_pings(alice, ip(2));
     free();
     wait_until("it is written", || !disk.says(alice, "status", 0).contains("No space"));
