@@ -50,7 +50,7 @@ pub(super) fn plan(interface: &Interface, path: &Path, text: &str) -> Result<Han
     // It sorts before `tap_file`, and does not outlast a reboot.
     let paused_file = format!("/run/systemd/network/00-{tap}-paused.network");
     let reload = Step::run(&["networkctl", "reload"]);
-    let reconfigure_tap = Step::run(&["networkctl", "reconfigure", tap]);
+    
     Ok(Handover {
         addresses,
         uses_dhcp,
@@ -69,7 +69,9 @@ pub(super) fn plan(interface: &Interface, path: &Path, text: &str) -> Result<Han
         ],
         pause: PauseSteps {
             before_pause: vec![Step::write(&paused_file, 0o644, paused_text(tap)), reload.clone()],
-            after_pause: vec![reconfigure_tap],
+            // Its DHCP client is asking already. Starting that again just as a lease comes can
+            // leave systemd 252 with the lease and without its address.
+            after_pause: Vec::new(),
             after_resume: vec![Step::remove(paused_file), reload],
         },
     })
