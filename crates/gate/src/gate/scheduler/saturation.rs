@@ -16,7 +16,7 @@ const PROBE_INTERVAL: Duration = Duration::from_secs(2);
 ///
 /// A flood is twice as many clients as are served. Above a half, this fraction thus ensures that
 /// no load within the server's full capacity can go on looking like a flood.
-const KEPT_THROUGHPUT: f64 = 2.0 / 3.0;
+const KEPT_THROUGHPUT: f64 = 0.55;
 /// The weight of the past in a moving average.
 const SMOOTHING: f64 = 7.0 / 8.0;
 
