@@ -1,4 +1,8 @@
-use std::{net::IpAddr, path::Path, time::SystemTime};
+use std::{
+    net::IpAddr,
+    path::Path,
+    time::{Duration, SystemTime},
+};
 
 use rustls_pki_types::CertificateDer;
 use x509_cert::{
@@ -7,8 +11,8 @@ use x509_cert::{
 };
 
 use crate::{
-    Error, FileError, Mac, Pool, PublicKey, Role, Template, VerifyError, extensions, files, pem,
-    signed::Signed, template,
+    Error, FileError, Group, Mac, Pool, PublicKey, Role, Template, VerifyError,
+    authority::BACKDATE, extensions, files, pem, signed::Signed, template,
 };
 
 /// The largest certificate that is parsed.
@@ -103,6 +107,16 @@ impl Certificate {
         &self.subject.roles
     }
 
+    /// The groups that the host is in, in the order of their names.
+    pub fn groups(&self) -> &[Group] {
+        &self.subject.groups
+    }
+
+    /// All that it says about its subject, for a renewal.
+    pub fn template(&self) -> &Template {
+        &self.subject
+    }
+
     /// The terms of an assignment.
     pub fn terms(&self) -> Option<&[u8]> {
         self.subject.terms.as_deref()
@@ -138,6 +152,24 @@ impl Certificate {
         self.not_after
     }
 
+    /// The time from its issue to its end. The issue is ten minutes after the backdated start.
+    pub fn lifetime(&self) -> Duration {
+        self.not_after.duration_since(self.not_before + BACKDATE).unwrap_or_default()
+    }
+
+    /// When to renew it: at a point in the middle third of its lifetime. The point follows from a
+    /// hash, so hosts that joined together renew apart, and a restart does not move it.
+    pub fn renewal_time(&self) -> SystemTime {
+        let hash = ring::digest::digest(&ring::digest::SHA256, self.der());
+        let share = f64::from(u16::from_be_bytes([hash.as_ref()[0], hash.as_ref()[1]])) / 65_536.0;
+        self.not_after - self.lifetime().mul_f64((1.0 + share) / 3.0)
+    }
+
+    /// From when a renewal is overdue: with a quarter of its lifetime left.
+    pub fn overdue_time(&self) -> SystemTime {
+        self.not_after - self.lifetime() / 4
+    }
+
     /// Whether the subject may issue certificates.
     pub fn is_authority(&self) -> bool {
         self.is_authority
@@ -148,7 +180,8 @@ impl Certificate {
         self.is_authority && self.is_self_issued
     }
 
-    pub(crate) fn is_signed_by(&self, ca: &Self) -> bool {
+    /// Whether `ca` signed it. This alone does not make it trusted.
+    pub fn is_signed_by(&self, ca: &Self) -> bool {
         self.issuer == ca.name()
             && Signed::from_der(&self.der).is_ok_and(|signed| signed.is_by(&ca.key))
     }
@@ -157,7 +190,8 @@ impl Certificate {
         &self.der
     }
 
-    pub(crate) fn check_validity(&self, now: SystemTime) -> Result<(), VerifyError> {
+    /// Checks only its dates.
+    pub fn check_validity(&self, now: SystemTime) -> Result<(), VerifyError> {
         let Self { not_before, not_after, .. } = *self;
         let name = || self.name().to_owned();
         if now < not_before {

@@ -81,16 +81,19 @@ impl MasterKey {
 
     /// Reads the one to eight keys of a PEM file. The first is the newest.
     pub fn load_all(path: &Path) -> Result<Vec<Self>, FileError> {
-        files::load(path, |text| {
-            let blocks = pem::decode_strictly(text, MASTER_LABEL, "DHCP master key")?;
-            if blocks.len() > Self::MAX_PER_FILE {
-                return Err(Error::TooManyMasterKeys);
-            }
-            let parse = |block: &[u8]| {
-                Ok(Self::from_bytes(contents(block)?.try_into().map_err(|_| Error::DamagedPem)?))
-            };
-            blocks.iter().map(|block| parse(block)).collect()
-        })
+        files::load(path, Self::all_from_pem)
+    }
+
+    /// Parses the one to eight keys of `text`.
+    pub fn all_from_pem(text: &str) -> Result<Vec<Self>, Error> {
+        let blocks = pem::decode_strictly(text, MASTER_LABEL, "DHCP master key")?;
+        if blocks.len() > Self::MAX_PER_FILE {
+            return Err(Error::TooManyMasterKeys);
+        }
+        let parse = |block: &[u8]| {
+            Ok(Self::from_bytes(contents(block)?.try_into().map_err(|_| Error::DamagedPem)?))
+        };
+        blocks.iter().map(|block| parse(block)).collect()
     }
 
     /// The key as a `CLL DHCP MASTER KEY` block, wiped when it is dropped.
@@ -141,10 +144,13 @@ impl ClientKey {
 
     /// Reads a PEM file.
     pub fn load(path: &Path) -> Result<Self, FileError> {
-        files::load(path, |text| {
-            let blocks = pem::decode_strictly(text, CLIENT_LABEL, "DHCP client key")?;
-            Self::parse(contents(&blocks[0])?).ok_or(Error::DamagedPem)
-        })
+        files::load(path, Self::from_pem)
+    }
+
+    /// Parses the first key of `text`.
+    pub fn from_pem(text: &str) -> Result<Self, Error> {
+        let blocks = pem::decode_strictly(text, CLIENT_LABEL, "DHCP client key")?;
+        Self::parse(contents(&blocks[0])?).ok_or(Error::DamagedPem)
     }
 
     fn parse(bytes: &[u8]) -> Option<Self> {

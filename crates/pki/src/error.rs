@@ -93,6 +93,34 @@ pub enum Error {
     Io(#[from] io::Error),
     #[error("{0:?} is the name of the CA that is to sign; give the intermediate another")]
     SameNameAsIssuer(String),
+    #[error(
+        "{0:?} cannot name a group; use up to {max} of a-z, 0-9, _ and -, with a letter first",
+        max = crate::Group::MAX_LEN
+    )]
+    GroupName(String),
+    #[error("a host is in at most {} groups", crate::Group::MAX_PER_HOST)]
+    TooManyGroups,
+    #[error("not a site policy that this release can read: {0}")]
+    MalformedPolicy(String),
+}
+
+/// Why a site policy was refused.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+#[allow(missing_docs)] // each message is its variant's documentation
+pub enum PolicyError {
+    #[error("the policy is not for the hosts of the root {0:?}; sign it with that root")]
+    OtherRoot(String),
+    #[error("the policy is for the LAN {0:?}, and this host's `lan` is {1:?}; correct one of them")]
+    OtherLan(String, String),
+    #[error("the root has not allowed the policy's signer to sign policies; sign it with the root")]
+    NoRole,
+    #[error("the policy's signature is wrong; copy the file again")]
+    BadSignature,
+    #[error("the key that signed the policy has been revoked; sign it with the root")]
+    Revoked,
+    #[error("the policy has number {0}, but this host has number {1}; use the latest")]
+    Outdated(u64, u64),
 }
 
 impl Error {

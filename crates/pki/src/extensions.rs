@@ -1,6 +1,6 @@
 //! The X.509 extensions that carry a [`Template`], in both directions.
 
-use std::net::IpAddr;
+use std::{collections::BTreeSet, net::IpAddr};
 
 use x509_cert::{
     TbsCertificate, Version,
@@ -19,7 +19,10 @@ use x509_cert::{
     },
 };
 
-use crate::{Error, Mac, Pool, PublicKey, Role, Template};
+use crate::{Error, Group, Mac, Pool, PublicKey, Role, Template, role::cll_oid};
+
+/// The type of the attribute that lists a host's groups.
+const GROUPS: [u8; 21] = cll_oid(101);
 
 pub(crate) const ID_ON_MAC_ADDRESS: ObjectIdentifier =
     ObjectIdentifier::new_unwrap("1.3.6.1.5.5.7.8.12");
@@ -78,18 +81,29 @@ pub(crate) fn for_leaf(subject: &Template, issuer: &TbsCertificate) -> der::Resu
         extensions.push(encode(SubjectAltName::OID, false, &names)?);
     }
 
-    // An attribute, because an extension's own OID cannot be written raw.
+    // Attributes, because an extension's own OID cannot be written raw.
+    let mut attributes = Vec::new();
     if let Some(terms) = &subject.terms {
-        let values = SetOfVec::try_from([Any::new(Tag::OctetString, terms.as_slice())?])?;
-        let kind = Any::new(Tag::ObjectIdentifier, Role::Submission.oid())?;
-        let attributes = vec![vec![kind, Any::encode_from(&values)?]];
+        let value = Any::new(Tag::OctetString, terms.as_slice())?;
+        attributes.push(attribute(Role::Submission.oid(), vec![value])?);
+    }
+    if !subject.groups.is_empty() {
+        let names = BTreeSet::from_iter(&subject.groups).into_iter();
+        let values = names.map(|group| Any::new(Tag::Utf8String, group.as_str().as_bytes()));
+        attributes.push(attribute(&GROUPS, values.collect::<Result<_, _>>()?)?);
+    }
+    if !attributes.is_empty() {
         extensions.push(encode(SubjectDirectoryAttributes::OID, false, &attributes)?);
     }
-
     if let Some(id) = authority_key_id(issuer)?.filter(|_| !is_minimal) {
         extensions.push(encode(AuthorityKeyIdentifier::OID, false, &id)?);
     }
     Ok(extensions)
+}
+
+fn attribute(kind: &[u8], values: Vec<Any>) -> der::Result<Vec<Any>> {
+    let values = Any::encode_from(&SetOfVec::try_from(values)?)?;
+    Ok(vec![Any::new(Tag::ObjectIdentifier, kind)?, values])
 }
 
 /// OpenSSL needs this to tell apart two CAs of one name.
@@ -108,7 +122,10 @@ pub(crate) fn read_template(name: String, tbs: &TbsCertificate) -> Result<Templa
         true => read_terms(tbs).map_err(Error::malformed)?,
         false => None,
     };
-    let mut subject = Template { name, mac: None, addresses: Vec::new(), roles, terms, pool: None };
+    // Other programs use that extension too, so one that cannot be read only grants no group.
+    let groups = read_groups(tbs).unwrap_or_default();
+    let mut subject =
+        Template { name, mac: None, addresses: Vec::new(), roles, terms, pool: None, groups };
     let names = tbs.get::<SubjectAltName>().map_err(Error::malformed)?;
     for name in names.into_iter().flat_map(|(_, names)| names.0) {
         match name {
@@ -161,14 +178,27 @@ pub(crate) fn read_usages(tbs: &TbsCertificate) -> der::Result<Option<Vec<Any>>>
 }
 
 fn read_terms(tbs: &TbsCertificate) -> der::Result<Option<Vec<u8>>> {
+    let values = read_attribute(tbs, Role::Submission.oid())?;
+    values.map(|values| Ok(OctetString::from_der(values.value())?.into_bytes())).transpose()
+}
+
+fn read_groups(tbs: &TbsCertificate) -> Option<Vec<Group>> {
+    let values = read_attribute(tbs, &GROUPS).ok()??;
+    let names: Vec<String> = Any::new(Tag::Sequence, values.value()).ok()?.decode_as().ok()?;
+    let groups: BTreeSet<Group> = names.iter().filter_map(|name| name.parse().ok()).collect();
+    Some(groups.into_iter().collect())
+}
+
+/// The set of values of one of the subject's directory attributes.
+fn read_attribute(tbs: &TbsCertificate, wanted: &[u8]) -> der::Result<Option<Any>> {
     let extensions = tbs.extensions.iter().flatten();
     for extension in extensions.filter(|found| found.extn_id == SubjectDirectoryAttributes::OID) {
         for attribute in Vec::<Vec<Any>>::from_der(extension.extn_value.as_bytes())? {
             if let [kind, values] = attribute.as_slice()
                 && kind.tag() == Tag::ObjectIdentifier
-                && kind.value() == Role::Submission.oid()
+                && kind.value() == wanted
             {
-                return Ok(Some(OctetString::from_der(values.value())?.into_bytes()));
+                return Ok(Some(values.clone()));
             }
         }
     }

@@ -16,6 +16,10 @@ pub enum Role {
     DhcpServer,
     /// A host that is entitled to a DHCP client key, which it gets anew with each renewal.
     DhcpClient,
+    /// Serves joining and renewal for its CA, and so gets to see tokens.
+    Issuer,
+    /// Signs the site policy. It counts only if a root has granted it directly.
+    Policy,
 }
 
 /// The DER contents of the OID `2.25.288440138592348799498851287420011178222.n`, below a UUID as
@@ -28,13 +32,15 @@ pub(crate) const fn cll_oid(n: u8) -> [u8; 21] {
 }
 
 impl Role {
-    pub(crate) const ALL: [Self; 6] = [
+    pub(crate) const ALL: [Self; 8] = [
         Self::Host,
         Self::Router,
         Self::Beacon,
         Self::Submission,
         Self::DhcpServer,
         Self::DhcpClient,
+        Self::Issuer,
+        Self::Policy,
     ];
 
     pub(crate) fn oid(self) -> &'static [u8] {
@@ -45,6 +51,8 @@ impl Role {
             Self::Submission => &const { cll_oid(4) },
             Self::DhcpServer => &const { cll_oid(5) },
             Self::DhcpClient => &const { cll_oid(6) },
+            Self::Issuer => &const { cll_oid(7) },
+            Self::Policy => &const { cll_oid(8) },
         }
     }
 }
@@ -58,6 +66,8 @@ impl fmt::Display for Role {
             Self::Submission => "submission",
             Self::DhcpServer => "dhcp-server",
             Self::DhcpClient => "dhcp-client",
+            Self::Issuer => "issuer",
+            Self::Policy => "policy",
         })
     }
 }

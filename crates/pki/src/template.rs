@@ -1,6 +1,6 @@
 use std::net::IpAddr;
 
-use crate::{Error, Mac, Pool, PublicKey, Role};
+use crate::{Error, Group, Mac, Pool, PublicKey, Role};
 
 /// What a certificate says about its subject.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -18,59 +18,50 @@ pub struct Template {
     pub terms: Option<Vec<u8>>,
     /// The pool that goes with [`Role::DhcpServer`].
     pub pool: Option<Pool>,
+    /// The groups that a host is in: up to 16.
+    pub groups: Vec<Group>,
 }
 
 impl Template {
-    /// A host. With no addresses it is a base certificate, for DHCP or SLAAC.
-    pub fn host(name: &str, mac: Mac, addresses: impl IntoIterator<Item = IpAddr>) -> Self {
+    /// A key with one role, and nothing else.
+    pub fn with_role(name: &str, role: Role) -> Self {
         Self {
             name: name.to_owned(),
-            mac: Some(mac),
-            addresses: addresses.into_iter().collect(),
-            roles: vec![Role::Host],
+            mac: None,
+            addresses: Vec::new(),
+            roles: vec![role],
             terms: None,
             pool: None,
+            groups: Vec::new(),
         }
+    }
+
+    /// A host. With no addresses it is a base certificate, for DHCP or SLAAC.
+    pub fn host(name: &str, mac: Mac, addresses: impl IntoIterator<Item = IpAddr>) -> Self {
+        let addresses = addresses.into_iter().collect();
+        Self { mac: Some(mac), addresses, ..Self::with_role(name, Role::Host) }
     }
 
     /// A beacon server. It has no addresses, since anyone may pass its beacons on.
     pub fn beacon(name: &str) -> Self {
-        Self {
-            name: name.to_owned(),
-            mac: None,
-            addresses: Vec::new(),
-            roles: vec![Role::Beacon],
-            terms: None,
-            pool: None,
-        }
+        Self::with_role(name, Role::Beacon)
     }
 
     /// An assignment with the given terms.
     pub fn assignment(name: &str, terms: Vec<u8>) -> Self {
-        Self {
-            name: name.to_owned(),
-            mac: None,
-            addresses: Vec::new(),
-            roles: vec![Role::Submission],
-            terms: Some(terms),
-            pool: None,
-        }
+        Self { terms: Some(terms), ..Self::with_role(name, Role::Submission) }
     }
 
     /// The key with which a DHCP server signs leases from `pool`. It must be Ed25519.
     pub fn dhcp_server(name: &str, pool: Pool) -> Self {
-        Self {
-            name: name.to_owned(),
-            mac: None,
-            addresses: Vec::new(),
-            roles: vec![Role::DhcpServer],
-            terms: None,
-            pool: Some(pool),
-        }
+        Self { pool: Some(pool), ..Self::with_role(name, Role::DhcpServer) }
     }
 
     pub(crate) fn check(&self, key: &PublicKey) -> Result<(), Error> {
         check_name(&self.name)?;
+        if self.groups.len() > Group::MAX_PER_HOST {
+            return Err(Error::TooManyGroups);
+        }
         if self.roles.contains(&Role::Host) && self.mac.is_none() {
             return Err(Error::IncompleteHost);
         }

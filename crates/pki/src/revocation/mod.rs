@@ -74,14 +74,17 @@ impl RevocationList {
 
     /// Reads the 1 to 64 lists of a PEM file of up to 24 MiB.
     pub fn load_all(path: &Path) -> Result<Vec<Self>, FileError> {
-        let parse = |text: &str| {
-            let blocks = pem::decode_strictly(text, LABEL, "revocation list")?;
-            if blocks.len() > MAX_PER_FILE {
-                return Err(malformed(format!("a file holds at most {MAX_PER_FILE} lists")));
-            }
-            blocks.iter().map(|der| Self::from_der(der)).collect()
-        };
-        parse(&files::read_text_up_to(path, MAX_FILE_LEN)?).map_err(|error| error.in_file(path))
+        let text = files::read_text_up_to(path, MAX_FILE_LEN)?;
+        Self::all_from_pem(&text).map_err(|error| error.in_file(path))
+    }
+
+    /// Parses the 1 to 64 lists of `text`.
+    pub fn all_from_pem(text: &str) -> Result<Vec<Self>, Error> {
+        let blocks = pem::decode_strictly(text, LABEL, "revocation list")?;
+        if blocks.len() > MAX_PER_FILE {
+            return Err(malformed(format!("a file holds at most {MAX_PER_FILE} lists")));
+        }
+        blocks.iter().map(|der| Self::from_der(der)).collect()
     }
 
     /// The list as DER.

@@ -91,6 +91,20 @@ impl TrustBundle {
         }
     }
 
+    /// The CA that signed `certificate`, and those above that CA. Only signatures are checked.
+    pub fn chain_of(
+        &self,
+        certificate: &Certificate,
+    ) -> impl Iterator<Item = &Certificate> + use<'_> {
+        let chain = self.chains.iter().find(|it| certificate.is_signed_by(&it.last().certificate));
+        chain.into_iter().flat_map(Chain::certificates)
+    }
+
+    /// The root among [`chain_of`](Self::chain_of).
+    pub fn root_of(&self, certificate: &Certificate) -> Option<&Certificate> {
+        self.chain_of(certificate).find(|ca| ca.is_root())
+    }
+
     /// Checks that a root, or an intermediate below one, signed `list`.
     ///
     /// No date counts, so that neither a wrong clock nor an idle CA can undo a revocation.
