@@ -15,6 +15,7 @@ local KINDS = {
     "Credential", "Who are you", "Manifest", "Part", "DHCP from client", "DHCP from server",
     "Inventory", "Fetch", "Chunk", "Compressed",
     "Solicitation", "Advertisement", "KEM key", "KEM ciphertext", "Unreachable",
+    "Enrolment",
     [32] = "Beacon", [33] = "Beacon certificate", [34] = "Beacon header", [35] = "Beacon part",
     [36] = "Beacon request",
 }
@@ -252,6 +253,8 @@ bodies["Unreachable"] = function(body)
     show_message(setmetatable({ at = body.at }, { __index = body }))
     body:take(body:left())
 end
+
+bodies["Enrolment"] = function(body) body:take(body:left()) end
 
 bodies["Alert"] = function(body) body:show("copies", 1) end
 

@@ -37,7 +37,8 @@ impl Cipher {
         }
     }
 
-    pub(crate) fn is_below(self, minimum: Self) -> bool {
+    /// Whether a `min_cipher` of `minimum` rules this cipher out.
+    pub fn is_below(self, minimum: Self) -> bool {
         self.secrecy_bits() < minimum.secrecy_bits()
     }
 

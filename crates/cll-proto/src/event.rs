@@ -65,6 +65,12 @@ pub enum Event {
         /// Whether this host's own key is among them.
         bans_us: bool,
     },
+    /// A later [site policy](crate::Endpoint::policy) has come. The driver is to store and apply it.
+    #[non_exhaustive]
+    Policy {
+        /// The policy's number.
+        number: u64,
+    },
     /// A flood of handshakes for this host began.
     #[non_exhaustive]
     AttackBegan,
@@ -126,6 +132,7 @@ impl fmt::Display for Event {
                 let own = if *bans_us { ", THIS HOST'S AMONG THEM" } else { "" };
                 write!(f, "revocation list number {number} is in force; banned keys: {keys}{own}")
             }
+            Self::Policy { number } => write!(f, "took site policy number {number}"),
             Self::AttackBegan => {
                 f.write_str("under a flood of handshakes; `clld status` shows the defence")
             }

@@ -88,7 +88,9 @@ pub use saved_state::SavedStateError;
 #[deprecated = "use `SavedStateError`"]
 pub use saved_state::SavedStateError as MemoryError;
 pub use session::{PeerState, PeerStatus};
-pub use wire::{ETHERTYPE, HEADROOM, MULTICAST_GROUP, OVERHEAD};
+pub use wire::{
+    ENROLMENT_PREFIX, ETHERTYPE, HEADROOM, MAX_ENROLMENT_LEN, MULTICAST_GROUP, OVERHEAD,
+};
 
 #[cfg(all(doctest, feature = "tokio"))]
 #[doc = include_str!("../README.md")]

@@ -1,6 +1,11 @@
 //! Everything that waits for the driver to poll it.
 
-use std::{collections::VecDeque, time::Duration};
+use std::{
+    collections::{BTreeSet, VecDeque},
+    time::Duration,
+};
+
+use cll_pki::Mac;
 
 use crate::{DropReason, Drops, Event, drops::Result, identity::Refusal, timer::Timer};
 
@@ -22,6 +27,8 @@ pub(crate) struct Output {
     /// The frames that were passed in `observe` mode, by the reason that would have dropped them.
     pub(crate) tolerated: Drops,
     pub(crate) save: SaveSchedule,
+    /// The peers whose association has ended since the groups were last brought up to date.
+    pub(crate) closed: BTreeSet<Mac>,
 }
 
 impl Output {
@@ -33,6 +40,7 @@ impl Output {
             drops: Drops::new(),
             tolerated: Drops::new(),
             save: SaveSchedule::default(),
+            closed: BTreeSet::new(),
         }
     }
 
@@ -64,8 +72,9 @@ impl Output {
 
     pub(crate) fn report(&mut self, event: Event) {
         if self.events.len() == MAX_EVENTS {
-            // A `Revoked` event makes the driver store the lists, so other events give way first.
-            let other = self.events.iter().position(|old| !matches!(old, Event::Revoked { .. }));
+            // These make the driver store a list or the policy, so other events give way first.
+            let is_kept = |old: &Event| matches!(old, Event::Revoked { .. } | Event::Policy { .. });
+            let other = self.events.iter().position(|old| !is_kept(old));
             self.events.remove(other.unwrap_or(0));
         }
         self.events.push_back(event);

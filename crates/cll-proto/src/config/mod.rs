@@ -6,7 +6,7 @@ mod options;
 
 use std::{collections::BTreeMap, ops::RangeInclusive, time::Duration};
 
-use ipnet::IpNet;
+use ipnet::{IpNet, Ipv4Net};
 
 pub use self::{
     credentials::Credentials,
@@ -28,6 +28,7 @@ pub(crate) const MAX_COPIES: u8 = 8;
 pub(crate) const KEY_LIFETIMES: RangeInclusive<Duration> =
     Duration::from_secs(1)..=Duration::from_secs(3600);
 const MAX_LEGACY: usize = 4096;
+const MAX_LEGACY_SUBNETS: usize = 64;
 const MAX_PASSED: usize = 16;
 const MAX_LAN_LEN: usize = 64;
 const REKEY_FRAMES: RangeInclusive<u32> = 100..=1 << 27;
@@ -65,6 +66,8 @@ pub struct Config {
     pub mode: Mode,
     /// The hosts that are reached in plaintext: up to 4096 addresses.
     pub legacy: Vec<Legacy>,
+    /// Up to 64 subnets whose addresses any host without a certificate may use in plaintext.
+    pub legacy_subnets: Vec<Ipv4Net>,
     /// Up to 16 EtherTypes that pass in plaintext, to and from anyone, such as LLDP's.
     pub pass_ethertypes: Vec<u16>,
     /// Whether to use LZ4 with peers that also do. Lengths then reveal contents. Default: no.
@@ -96,6 +99,7 @@ impl Default for Config {
             puzzle_copies: 1,
             mode: Mode::Enforce,
             legacy: Vec::new(),
+            legacy_subnets: Vec::new(),
             pass_ethertypes: Vec::new(),
             compression: false,
             post_quantum: PostQuantum::Prefer,
@@ -122,7 +126,11 @@ impl Config {
         })
     }
 
-    fn check_plaintext(&self, credentials: &Credentials) -> Result<(), ConfigError> {
+    pub(crate) fn has_legacy_hosts(&self) -> bool {
+        !self.legacy.is_empty() || !self.legacy_subnets.is_empty()
+    }
+
+    fn check_plaintext(&self, credentials: Option<&Credentials>) -> Result<(), ConfigError> {
         let is_reserved = |ethertype: &u16| {
             *ethertype < 0x0600 || *ethertype == ETHERTYPE || packet::is_inspected(*ethertype)
         };
@@ -133,7 +141,7 @@ impl Config {
         for &Legacy { ip, mac, .. } in &self.legacy {
             let fault = if !mac.is_unicast() || ip.is_unspecified() || ip.is_multicast() {
                 "is not one host's"
-            } else if mac == credentials.mac || credentials.covers(ip) {
+            } else if credentials.is_some_and(|own| mac == own.mac || own.covers(ip)) {
                 "is this host's own"
             } else if macs.insert(ip, mac).is_some_and(|other| other != mac) {
                 "has an address that is also listed with another MAC"
@@ -146,6 +154,11 @@ impl Config {
     }
 
     pub(crate) fn check(&self, credentials: &Credentials) -> Result<(), ConfigError> {
+        self.check_for(Some(credentials))
+    }
+
+    /// Fails if an endpoint would refuse these settings, with these `credentials` or with any.
+    pub fn check_for(&self, credentials: Option<&Credentials>) -> Result<(), ConfigError> {
         let in_range = |holds: bool, key, range| {
             holds.then_some(()).ok_or(ConfigError::OutOfRange { key, range })
         };
@@ -159,6 +172,7 @@ impl Config {
         in_range((1..=1 << 20).contains(&self.max_peers), "max_peers", "1 to 1048576")?;
         in_range((1..=MAX_COPIES).contains(&self.puzzle_copies), "puzzle_copies", "1 to 8")?;
         in_range(self.legacy.len() <= MAX_LEGACY, "legacy", "up to 4096 entries")?;
+        in_range(self.legacy_subnets.len() <= MAX_LEGACY_SUBNETS, "legacy_subnets", "up to 64")?;
         in_range(self.pass_ethertypes.len() <= MAX_PASSED, "pass_ethertypes", "up to 16")?;
         in_range(self.lan.len() <= MAX_LAN_LEN, "lan", "up to 64 bytes")?;
         in_range((1..=2).contains(&self.min_protocol), "min_protocol", "1 or 2")?;
@@ -174,7 +188,7 @@ impl Config {
         if self.cipher.is_below(self.min_cipher) {
             return Err(ConfigError::CipherBelowMinimum(self.cipher, self.min_cipher));
         }
-        let needed = credentials.max_handshake_len() + OVERHEAD;
+        let needed = credentials.map_or(0, Credentials::max_handshake_len) + OVERHEAD;
         if needed > usize::from(self.link_mtu) {
             return Err(ConfigError::MtuTooSmall { mtu: self.link_mtu, needed });
         }

@@ -2,7 +2,7 @@
 
 use std::{net::IpAddr, sync::Arc};
 
-use cll_pki::RevocationList;
+use cll_pki::{PolicyError, RevocationList, SitePolicy};
 
 use super::Endpoint;
 use crate::{
@@ -31,6 +31,7 @@ impl Endpoint {
     pub fn close(&mut self, now: Now) {
         self.cx.set_time(now);
         self.peers.close_all(&mut self.cx);
+        self.groups.update_all(&self.lan, &self.peers);
         self.broadcasts.senders_mut().close();
     }
 
@@ -68,6 +69,8 @@ impl Endpoint {
         let old_config = self.cx.set_config(config.clone());
         self.cx.clock.raise_lower_bound(self.cx.clocks(), new.certificate.not_before());
         self.lan.configure(&config);
+        self.groups.update_all(&self.lan, &self.peers);
+        self.revocations.follow_site(&self.cx);
         if (config.mode, &config.legacy) != (old_config.mode, &old_config.legacy) {
             self.lan.shorten_advertised_lifetimes(self.cx.now());
         }
@@ -113,6 +116,17 @@ impl Endpoint {
         if is_new {
             self.on_revoked(&list);
             self.announce(now); // nobody else may have the list, whatever their hints say
+        }
+        Ok(is_new)
+    }
+
+    /// Verifies a site policy for this host's root and [`lan`](Config::lan), and passes it on.
+    /// Returns whether the policy is new. The endpoint does not read the settings in it.
+    pub fn add_policy(&mut self, now: Now, policy: &SitePolicy) -> Result<bool, PolicyError> {
+        self.cx.set_time(now);
+        let is_new = self.revocations.add_policy(&mut self.cx, &self.peers, policy)?;
+        if is_new {
+            self.announce(now);
         }
         Ok(is_new)
     }

@@ -6,7 +6,7 @@ use cll_pki::Mac;
 
 use super::Endpoint;
 use crate::{
-    DropReason, ETHERTYPE, MULTICAST_GROUP, Now,
+    DropReason, ETHERTYPE, MAX_ENROLMENT_LEN, MULTICAST_GROUP, Now,
     broadcast::Report,
     dhcp::Accepted,
     drops::Result,
@@ -118,6 +118,9 @@ impl Endpoint {
                     self.with_handshakes(|it, env| it.refresh(env, source));
                 }
             }
+            // These are for other processes. Longer ones count as junk, as in a flood.
+            Kind::Enrolment if payload.len() <= MAX_ENROLMENT_LEN => {}
+            Kind::Enrolment => return Err(DropReason::Malformed),
             Kind::Alert => self.flood.receive_alert(cx.now(), message)?,
             Kind::Confirm | Kind::Acknowledge | Kind::Close => return Err(DropReason::Malformed),
             Kind::Fetch | Kind::Chunk | Kind::Compressed => return Err(DropReason::Malformed),
@@ -197,12 +200,21 @@ impl Endpoint {
 
     /// Returns whether the frame goes to the host as it is.
     fn receive_plaintext(&mut self, header: Ethernet, frame: &[u8]) -> Result<bool> {
-        if plaintext::is_exempt(self.cx.config(), header.ethertype)
-            || inbound::admit_membership_query(&self.cx, &mut self.lan, (header, frame))
-        {
+        if plaintext::is_exempt(self.cx.config(), header.ethertype) {
             return Ok(true);
         }
         let (packet, source) = (PacketInfo::read(frame), header.source);
+        if self.groups.may_match(&packet) {
+            let is_copy = !header.destination.is_unicast() && self.lan.directory().has(source);
+            return packet.and(Err(if is_copy {
+                DropReason::PlainCopy
+            } else {
+                DropReason::Downgrade
+            }));
+        }
+        if inbound::admit_membership_query(&self.cx, &mut self.lan, (header, frame)) {
+            return Ok(true);
+        }
         let has_signed = || self.broadcasts.has_just_signed(self.cx.now(), source);
         let known = (&mut self.lan, &self.peers);
         let sender = inbound::admit_sender(
@@ -239,7 +251,10 @@ impl Endpoint {
             }
             self.lan.learn_prefixes(&mut self.cx, &packet, frame)
         });
-        verdict.or_else(|reason| Case::FailedCheck.apply(&mut self.cx, reason))
+        verdict.or_else(|reason| match self.groups.may_match(&PacketInfo::read(frame)) {
+            true => Err(reason),
+            false => Case::FailedCheck.apply(&mut self.cx, reason),
+        })
     }
 
     /// Starts to use new keys, beginning with the frames that waited for this peer.
@@ -250,6 +265,7 @@ impl Endpoint {
             self.send_copy(peer.mac, &frame);
         }
         self.lan.remember(&mut self.cx, &peer);
+        self.groups.update(peer.mac, &self.lan, &self.peers);
         self.revocations.send_inventory_to(self.cx.now(), peer.mac);
         self.with_handshakes(|it, env| it.advance_peer(env, peer.mac));
         let known = (&mut self.lan, &self.peers, &self.revocations);

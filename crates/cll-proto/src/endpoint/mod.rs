@@ -5,8 +5,9 @@ mod inbound;
 mod outbound;
 mod status;
 
-use std::{fmt, sync::Arc, time::Duration};
+use std::{fmt, net::IpAddr, sync::Arc, time::Duration};
 
+use cll_pki::Group;
 use ring::rand::{SecureRandom, SystemRandom};
 
 use crate::{
@@ -18,9 +19,9 @@ use crate::{
     flood::FloodDefence,
     handshake::{Env, Handshakes},
     job::{Done, Task},
-    policy::{AddressConflicts, Lan},
+    policy::{AddressConflicts, Groups, Lan},
     port_guard::PortGuard,
-    revocation::Revocations,
+    revocation::{Document, Revocations},
     session::Peers,
     timer::earliest,
 };
@@ -46,6 +47,7 @@ pub struct Endpoint {
     cx: Context,
     lan: Lan,
     conflicts: AddressConflicts,
+    groups: Groups,
     peers: Peers,
     handshakes: Handshakes,
     flood: FloodDefence,
@@ -83,12 +85,13 @@ impl Endpoint {
         Ok(Self {
             lan,
             conflicts: AddressConflicts::default(),
+            groups: Groups::default(),
             peers: Peers::default(),
             handshakes: Handshakes::new(&mut cx),
             flood: FloodDefence::new(&cx),
             broadcasts: Broadcasts::new(),
             dhcp: Dhcp::new(),
-            revocations: Revocations::new(&cx.credentials().trust),
+            revocations: Revocations::new(&cx),
             port: PortGuard::default(),
             last_queue: 0,
             cx,
@@ -127,6 +130,19 @@ impl Endpoint {
     /// The next event. Only the latest 256 are kept.
     pub fn poll_event(&mut self) -> Option<Event> {
         self.cx.out.next_event()
+    }
+
+    /// The next address whose groups have changed, with all the groups that it is in now. A driver
+    /// that keeps a firewall's sets drains this before it delivers any frame.
+    pub fn poll_group_change(&mut self) -> Option<(IpAddr, &[Group])> {
+        self.forget_closed_members();
+        self.groups.next_change()
+    }
+
+    fn forget_closed_members(&mut self) {
+        while let Some(mac) = self.cx.out.closed.pop_first() {
+            self.groups.update(mac, &self.lan, &self.peers);
+        }
     }
 
     /// The next piece of public-key work. Call this only when there is room to run a job: the
@@ -182,8 +198,9 @@ impl Endpoint {
                 self.on_dhcp_reply(reply)?;
             }
             Done::Revocation(outcome) => {
-                let list = revocations.on_outcome(cx, peers, outcome)?;
-                self.on_revoked(&list);
+                if let Document::List(list) = revocations.on_outcome(cx, peers, outcome)? {
+                    self.on_revoked(&list);
+                }
             }
         }
         Ok(())
@@ -215,6 +232,7 @@ impl Endpoint {
             self.with_handshakes(|it, env| it.advance_peer(env, mac));
         }
         self.with_handshakes(Handshakes::on_timeout);
+        self.forget_closed_members();
     }
 }
 

@@ -5,7 +5,7 @@ use std::{
     time::Duration,
 };
 
-use cll_pki::{Mac, RevocationList};
+use cll_pki::{Mac, RevocationList, SitePolicy};
 
 use super::Endpoint;
 use crate::{
@@ -59,6 +59,17 @@ impl Endpoint {
     /// The latest list of each CA. Store them after an [`Event::Revoked`](crate::Event::Revoked).
     pub fn revocations(&self) -> &[RevocationList] {
         self.revocations.store().lists()
+    }
+
+    /// The latest site policy of this host's root and LAN, unless its signer has been revoked.
+    pub fn policy(&self) -> Option<&SitePolicy> {
+        self.revocations.store().policy()
+    }
+
+    /// How many unsigned hints have announced a later site policy than [`policy`](Self::policy). If
+    /// this stays above 0, the host may be cut off from those that have the later one.
+    pub fn policy_hints(&self) -> u64 {
+        self.revocations.policy_hints()
     }
 
     /// Fails if this host holds a later list of the same CA, or one that `list` was not made from.

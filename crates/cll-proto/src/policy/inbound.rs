@@ -28,7 +28,7 @@ pub(crate) fn admit_membership_query(
     lan: &mut Lan,
     (header, frame): (Ethernet, &[u8]),
 ) -> bool {
-    !cx.config().legacy.is_empty()
+    cx.config().has_legacy_hosts()
         && Case::MembershipQuery.is_allowed(cx.config())
         && !lan.directory().has(header.source)
         && packet::is_membership_query(frame)
@@ -53,6 +53,14 @@ pub(crate) fn admit_sender(
     }
     if !lan.directory().has(source) {
         note_neighbour(cx, (lan, peers), source, &packet, frame);
+        let mut used = [packet.source, packet.claimed()].into_iter().flatten();
+        if packet.source.is_some()
+            && packet.service == Service::None
+            && packet::is_ip_or_arp(frame)
+            && used.all(|address| lan.is_in_legacy_subnet(cx, peers, address))
+        {
+            return Ok(Case::LegacyHost);
+        }
         return Case::UnknownHost.is_allowed(config).then_some(Case::UnknownHost).ok_or(NotCll);
     }
     // Neither a solicitation nor DHCP has a signed twin.

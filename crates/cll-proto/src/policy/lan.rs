@@ -105,6 +105,14 @@ impl Lan {
             || self.directory.owners(address).any(has_session)
     }
 
+    /// Whether any host without a certificate may use `address` in plaintext.
+    pub(super) fn is_in_legacy_subnet(&self, cx: &Context, peers: &Peers, address: IpAddr) -> bool {
+        let subnets = &cx.config().legacy_subnets;
+        matches!(address, IpAddr::V4(v4) if subnets.iter().any(|subnet| subnet.contains(&v4)))
+            && !self.is_certified(cx, peers, address)
+            && !self.legacy.has_address(address)
+    }
+
     /// Learns the prefixes in an accepted frame, if it is a router advertisement. After an error
     /// the frame must be dropped, or its router could pose as the neighbours in a lost prefix.
     pub(crate) fn learn_prefixes(

@@ -5,6 +5,7 @@ pub(crate) mod addresses;
 mod authorise;
 mod conflicts;
 mod directory;
+mod groups;
 pub(crate) mod inbound;
 mod lan;
 mod legacy;
@@ -17,5 +18,6 @@ pub(crate) use self::{
     authorise::{authorise, check_protocol},
     conflicts::AddressConflicts,
     directory::Entry,
+    groups::Groups,
     lan::Lan,
 };

@@ -78,6 +78,10 @@ impl Neighbours {
         self.heard.contains_key(&mac)
     }
 
+    pub(crate) fn addresses_of(&self, mac: Mac) -> impl Iterator<Item = IpAddr> {
+        self.heard.get(&mac).into_iter().flat_map(|neighbour| neighbour.addresses.iter().copied())
+    }
+
     /// Whether a handshake is due with the neighbour that has used `address`, if there is one.
     pub(crate) fn take_handshake_due(&mut self, now: Duration, address: IpAddr) -> Option<bool> {
         let neighbour = self.heard.values_mut().find(|one| one.addresses.contains(&address))?;

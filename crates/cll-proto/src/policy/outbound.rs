@@ -57,7 +57,14 @@ pub(crate) fn route_unicast(
         packet::is_ip_or_arp(frame).then_some(()).ok_or(DropReason::WrongDestination)?;
         return check_destination(packet, host, lan).map(|()| Route::Plaintext);
     }
-    match receiver(cx, lan, peers, Some(mac), packet.destination) {
+    // An ARP reply names no destination, so it goes by the address that its receiver has used.
+    let used = lan.neighbours().addresses_of(mac).filter(|_| packet.discovery.is_some());
+    let address = packet
+        .destination
+        .into_iter()
+        .chain(used.filter(|&it| lan.is_in_legacy_subnet(cx, peers, it)))
+        .next();
+    match receiver(cx, lan, peers, Some(mac), address) {
         case if !case.is_allowed(cx.config()) => Ok(Route::Handshake),
         case if lan.neighbours().has(mac) => {
             case.apply(cx, DropReason::NotCll).map(|()| Route::Plaintext)
@@ -86,7 +93,7 @@ pub(crate) fn fall_back(
 
 /// Repeats a signed broadcast in plaintext, if there may be hosts without CLL that can take it.
 pub(crate) fn copy_broadcast(cx: &mut Context, frame: Vec<u8>) {
-    let is_for_legacy_hosts = !cx.config().legacy.is_empty() && packet::is_ip_or_arp(&frame);
+    let is_for_legacy_hosts = cx.config().has_legacy_hosts() && packet::is_ip_or_arp(&frame);
     if is_for_legacy_hosts || Case::BroadcastCopy.is_allowed(cx.config()) {
         cx.out.transmit(frame);
     }
@@ -101,5 +108,11 @@ fn receiver(
 ) -> Case {
     let is_certified = mac.is_some_and(|mac| lan.directory().has(mac))
         || address.is_some_and(|address| lan.is_certified(cx, peers, address));
-    if is_certified { Case::CertifiedHost } else { Case::UnknownHost }
+    if is_certified {
+        Case::CertifiedHost
+    } else if address.is_some_and(|address| lan.is_in_legacy_subnet(cx, peers, address)) {
+        Case::LegacyHost
+    } else {
+        Case::UnknownHost
+    }
 }

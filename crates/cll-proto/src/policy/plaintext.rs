@@ -4,7 +4,7 @@ use crate::{Config, DropReason, Mode, context::Context, drops::Result};
 
 /// A situation in which something unprotected could pass.
 ///
-/// A *legacy* host is listed in the settings. A *certified* host, or address, has shown a
+/// A *legacy* host is listed in the settings, itself or by its subnet. A *certified* host, or address, has shown a
 /// certificate at some time. Any other host is *unknown*.
 #[derive(Debug, Clone, Copy)]
 pub(crate) enum Case {
@@ -97,7 +97,7 @@ impl Config {
     /// Whether the driver must bring the endpoint frames that are not CLL's, and send such frames.
     pub fn has_plaintext(&self) -> bool {
         Case::UnknownHost.is_allowed(self)
-            || !self.legacy.is_empty()
+            || self.has_legacy_hosts()
             || !self.pass_ethertypes.is_empty()
     }
 }

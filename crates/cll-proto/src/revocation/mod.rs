@@ -1,15 +1,18 @@
-//! Revocation lists: holding them, fetching later ones from peers, and passing them on.
+//! Revocation lists and the site policy: holding them, fetching later ones from peers, and passing
+//! them on.
 
+mod document;
 mod download;
 mod hints;
 mod store;
 
 use std::{collections::BTreeMap, time::Duration};
 
-use cll_pki::{Mac, RevocationList, TrustBundle};
+use cll_pki::{Mac, PolicyError, RevocationList, SitePolicy, TrustBundle};
 
+pub(crate) use self::document::Document;
 pub use self::store::ListError;
-use self::{download::Download, hints::Hints, store::Store};
+use self::{document::Site, download::Download, hints::Hints, store::Store};
 use crate::{
     DropReason, Event, OVERHEAD,
     context::Context,
@@ -20,7 +23,7 @@ use crate::{
     timer::{RateLimit, Retry, Timer, earliest},
     wire::{
         Kind, Message,
-        revocation::{CHUNK_OVERHEAD, Chunk, Fetch, Inventory, ListVersion},
+        revocation::{CHUNK_OVERHEAD, Chunk, Fetch, Inventory},
     },
 };
 
@@ -34,14 +37,13 @@ const MAX_INVENTORIES: u8 = 12;
 const MAX_BACKLOG: usize = 512;
 const TICK: Duration = Duration::from_millis(20);
 
-/// A downloaded list, before and after it is verified.
+/// A downloaded document, before and after it is verified.
 pub(crate) struct Job(pub(crate) Mac, pub(crate) Vec<u8>, pub(crate) JobGuard);
-pub(crate) struct Outcome(Mac, pub(crate) Option<RevocationList>, JobGuard);
+pub(crate) struct Outcome(Mac, pub(crate) Option<Document>, JobGuard);
 
 impl Job {
     pub(crate) fn run(self, trust: &TrustBundle) -> Outcome {
-        let list = RevocationList::from_der(&self.1).ok();
-        Outcome(self.0, list.filter(|list| trust.verify_list(list).is_ok()), self.2)
+        Outcome(self.0, Document::verify(&self.1, trust), self.2)
     }
 }
 
@@ -55,21 +57,37 @@ pub(crate) struct Revocations {
     fetchers: BTreeMap<Mac, RateLimit>,
     /// The peers that have lately failed to deliver, and when each may be asked again.
     penalties: BTreeMap<Mac, Duration>,
+    /// How many hints have shown a later policy since we took ours.
+    policy_hints: u64,
     timer: Timer,
 }
 
 impl Revocations {
-    pub(crate) fn new(trust: &TrustBundle) -> Self {
-        let (mut store, downloads, unconfirmed, fetchers, penalties, timer): (
-            Store,
-            _,
-            _,
-            _,
-            _,
-            _,
-        ) = Default::default();
-        store.set_issuers(trust);
-        Self { store, hints: Hints::new(), downloads, unconfirmed, fetchers, penalties, timer }
+    pub(crate) fn new(cx: &Context) -> Self {
+        let mut revocations = Self {
+            store: Store::default(),
+            hints: Hints::new(),
+            downloads: Vec::new(),
+            unconfirmed: BTreeMap::new(),
+            fetchers: BTreeMap::new(),
+            penalties: BTreeMap::new(),
+            policy_hints: 0,
+            timer: Timer::default(),
+        };
+        revocations.store.set_issuers(&cx.credentials().trust);
+        revocations.follow_site(cx);
+        revocations
+    }
+
+    /// From now on only the policy of our present root and LAN counts.
+    pub(crate) fn follow_site(&mut self, cx: &Context) {
+        let root = cx.credentials().trust.root_of(&cx.credentials().certificate);
+        let root = root.filter(|_| cx.config().max_protocol >= 2);
+        self.store.set_site(root.map(|root| Site::new(root, &cx.config().lan)));
+    }
+
+    pub(crate) fn policy_hints(&self) -> u64 {
+        self.policy_hints
     }
 
     pub(crate) fn store(&self) -> &Store {
@@ -100,16 +118,46 @@ impl Revocations {
         }
         let bans_us = list.revokes(&cx.credentials().certificate.public_key().fingerprint());
         cx.out.report(Event::Revoked { number: list.number(), keys: list.len(), bans_us });
+        self.pass_on(cx, peers);
+        Ok(true)
+    }
+
+    /// Verifies a policy and begins to pass it on. Returns whether the policy is new.
+    pub(crate) fn add_policy(
+        &mut self,
+        cx: &mut Context,
+        peers: &Peers,
+        policy: &SitePolicy,
+    ) -> Result<bool, PolicyError> {
+        self.store.site().into_iter().try_for_each(|site| policy.verify(&site.root))?;
+        self.insert_policy(cx, peers, policy)
+    }
+
+    fn insert_policy(
+        &mut self,
+        cx: &mut Context,
+        peers: &Peers,
+        policy: &SitePolicy,
+    ) -> Result<bool, PolicyError> {
+        let is_new = self.store.insert_policy(policy)?;
+        if is_new {
+            self.policy_hints = 0;
+            cx.out.report(Event::Policy { number: policy.number() });
+            self.pass_on(cx, peers);
+        }
+        Ok(is_new)
+    }
+
+    fn pass_on(&mut self, cx: &mut Context, peers: &Peers) {
         let held = self.store.inventory(false);
         self.downloads.retain(|download| !held.covers(download.source().1));
         peers.macs().for_each(|mac| self.send_inventory_to(cx.now(), mac));
         self.hints.on_new_list(cx);
-        Ok(true)
     }
 
     /// Tells a peer which lists we have, until the peer confirms that it has them all.
     pub(crate) fn send_inventory_to(&mut self, now: Duration, mac: Mac) {
-        if !self.store.lists().is_empty() {
+        if self.store.documents().next().is_some() {
             self.unconfirmed.insert(mac, Retry::starting(now));
             self.timer.no_later_than(now);
         }
@@ -127,7 +175,9 @@ impl Revocations {
             true => self.hints.suppress(),
             false => self.hints.plan(cx),
         }
-        Ok(self.store.wanted(&inventory).is_some())
+        let wanted: Vec<_> = self.store.wanted(&inventory).collect();
+        self.policy_hints += u64::from(wanted.iter().any(|&it| self.store.is_our_policy(it)));
+        Ok(!wanted.is_empty())
     }
 
     /// Takes a sealed Inventory, Fetch or Chunk.
@@ -169,7 +219,7 @@ impl Revocations {
             peers.send_control(cx, source, &self.store.inventory(false).emit());
         }
         let now = cx.now();
-        if let Some(version) = self.store.wanted(theirs)
+        if let Some(version) = self.store.wanted(theirs).next()
             && self.downloads.len() < MAX_DOWNLOADS
             && !self.downloads.iter().any(|other| other.blocks(now, source, version))
             && self.penalties.get(&source).is_none_or(|&until| now >= until)
@@ -185,8 +235,8 @@ impl Revocations {
 
     fn send_chunks(&mut self, cx: &mut Context, peers: &Peers, mac: Mac, fetch: Fetch) -> Result {
         let (Fetch { version, chunk_len, first, wanted }, now) = (fetch, cx.now());
-        let list = self.store.lists().iter().find(|list| ListVersion::of(list) == version);
-        let list = list.ok_or(DropReason::BadRevocationList)?;
+        let document = self.store.documents().find(|(held, _)| *held == version);
+        let (_, der) = document.ok_or(DropReason::BadRevocationList)?;
         let room = usize::from(cx.config().link_mtu) - OVERHEAD - CHUNK_OVERHEAD;
         if !(1..=room).contains(&usize::from(chunk_len)) {
             return Err(DropReason::TooLarge);
@@ -197,7 +247,7 @@ impl Revocations {
         if cx.out.backlog() >= MAX_BACKLOG || !limit.allows(now) {
             return Err(DropReason::Busy);
         }
-        let chunks = list.der().chunks(chunk_len.into()).enumerate().skip(first as usize);
+        let chunks = der.chunks(chunk_len.into()).enumerate().skip(first as usize);
         for (_, (index, bytes)) in (0..64).zip(chunks).filter(|(bit, _)| wanted >> bit & 1 == 1) {
             peers.send_control(cx, mac, &Chunk { version, index: index as u32, bytes }.emit());
         }
@@ -215,21 +265,25 @@ impl Revocations {
         })
     }
 
-    /// Returns the downloaded list, which is now in force.
+    /// Returns the downloaded document, which is now in force.
     pub(crate) fn on_outcome(
         &mut self,
         cx: &mut Context,
         peers: &Peers,
         outcome: Outcome,
-    ) -> Result<RevocationList> {
-        let Outcome(from, list, guard) = outcome;
+    ) -> Result<Document> {
+        let Outcome(from, document, guard) = outcome;
         drop(guard);
         self.downloads.retain(|done| done.source().0 != from || !done.has_failed(cx.now()));
-        list.filter(|list| {
-            self.store.trusts(&list.issuer_id()) && self.insert(cx, peers, list) == Ok(true)
-        })
-        .ok_or(DropReason::BadRevocationList)
-        .inspect_err(|_| self.penalise(cx.now(), from))
+        document
+            .filter(|document| match document {
+                Document::List(list) => {
+                    self.store.trusts(&list.issuer_id()) && self.insert(cx, peers, list) == Ok(true)
+                }
+                Document::Policy(policy) => self.insert_policy(cx, peers, policy) == Ok(true),
+            })
+            .ok_or(DropReason::BadRevocationList)
+            .inspect_err(|_| self.penalise(cx.now(), from))
     }
 
     pub(crate) fn deadline(&self) -> Option<Duration> {

@@ -334,6 +334,7 @@ impl Peer {
             self.previous = [None, None];
             let (name, mac) = (self.identity.name(), self.identity.mac);
             cx.out.report(Event::Closed { name, mac, reason });
+            cx.out.closed.insert(mac);
         }
     }
 

@@ -11,6 +11,10 @@ pub const OVERHEAD: usize = HEADROOM + TAG_LEN;
 /// How many of those bytes go in front. They must be free before a frame that is to be sealed.
 pub const HEADROOM: usize = 2 + HEADER_LEN + 8;
 
+/// The version and the kind that begin the messages between a host and an issuer.
+pub const ENROLMENT_PREFIX: [u8; 2] = [VERSION, Kind::Enrolment as u8];
+/// The longest of those messages, which fits the smallest MTU.
+pub const MAX_ENROLMENT_LEN: usize = 600;
 pub(crate) const ADDRESSES_LEN: usize = 12;
 pub(crate) const ETHERNET_LEN: usize = ADDRESSES_LEN + 2;
 pub(super) const HEADER_LEN: usize = 4;
@@ -70,6 +74,8 @@ pub(crate) enum Kind {
     /// Tells a peer that its unicast does not arrive. It is sealed, and then broadcast in a
     /// second message of the same kind.
     Unreachable = 23,
+    /// Part of an exchange with an issuer. An endpoint ignores it.
+    Enrolment = 24,
 }
 
 impl Kind {
@@ -104,10 +110,10 @@ impl<'a> Message<'a> {
     pub(crate) fn parse(payload: &'a [u8]) -> Result<Self> {
         use Kind::*;
         #[rustfmt::skip]
-const KINDS: [Kind; 23] = [
+const KINDS: [Kind; 24] = [
     Sealed, Request, Reply, Confirm, Acknowledge, Close, Alert, Solved, Credential,
     WhoAreYou, Manifest, Part, FromClient, FromServer, Inventory, Fetch, Chunk, Compressed,
-            Solicitation, Advertisement, KemKey, KemCiphertext, Unreachable,
+            Solicitation, Advertisement, KemKey, KemCiphertext, Unreachable, Enrolment,
 ];
         let mut reader = Reader(payload);
         let [version, number] = reader.array()?;

@@ -18,7 +18,7 @@ pub use cll_beacon::ETHERTYPE;
 use self::message::HEADER_LEN;
 pub use self::{
     broadcast::MULTICAST_GROUP,
-    message::{HEADROOM, OVERHEAD},
+    message::{ENROLMENT_PREFIX, HEADROOM, MAX_ENROLMENT_LEN, OVERHEAD},
 };
 pub(crate) use self::{
     message::{ADDRESSES_LEN, ETHERNET_LEN, Ethernet, Kind, Message, TAG_LEN, emit_prefixed},
