@@ -2,7 +2,7 @@
 //!
 //! - [`Tap`] and [`PacketRing`] carry frames, and [`offload`] cuts and joins the large ones.
 //! - [`Netlink`] moves addresses and routes and puts the guard on the raw interface.
-//! - [`Firewall`] finds the rules that name an interface.
+//! - [`Firewall`] finds the rules that name an interface, and [`AddressSets`] keeps nftables sets.
 //! - [`confine`] gives up privileges.
 //! - [`sandbox`] builds private LANs in network namespaces.
 
@@ -25,7 +25,7 @@ mod wait;
 
 pub use clock::{is_clock_synchronised, since_boot, thread_cpu_time};
 pub use error::Error;
-pub use firewall::Firewall;
+pub use firewall::{AddressSets, Firewall};
 pub use netlink::{Guard, Link, LinkChanges, Netlink, Settings};
 pub use packet_socket::PacketSocket;
 pub use plain_socket::PlainSocket;

@@ -4,7 +4,7 @@ use std::{
     time::Duration,
 };
 
-use socket2::{Domain, SockAddr, SockAddrStorage, Socket, Type};
+use socket2::{Domain, SockAddr, SockAddrStorage, SockFilter, Socket, Type};
 
 use crate::{Error, Link, error::Doing, netlink::MARK};
 
@@ -20,6 +20,19 @@ impl PacketSocket {
         socket.set_recv_buffer_size(4 << 20).doing(&action)?;
         bind(&socket, link, ethertype.unwrap_or(libc::ETH_P_ALL as u16)).doing(&action)?;
         Ok(Self(socket))
+    }
+
+    /// From now on, receives only the frames whose payload begins with `prefix`.
+    pub fn keep_only(&self, prefix: [u8; 2]) -> Result<(), Error> {
+        use libc::{BPF_ABS, BPF_H, BPF_JEQ, BPF_JMP, BPF_LD, BPF_RET};
+        let step = |code: u32, else_skip, value| SockFilter::new(code as u16, 0, else_skip, value);
+        let filter = [
+            step(BPF_LD | BPF_H | BPF_ABS, 0, libc::ETH_HLEN as u32),
+            step(BPF_JMP | BPF_JEQ, 1, u16::from_be_bytes(prefix).into()),
+            step(BPF_RET, 0, u32::MAX),
+            step(BPF_RET, 0, 0),
+        ];
+        self.0.attach_filter(&filter).doing("filter a packet socket")
     }
 
     /// Has the guard let out the frames that are sent here, whatever their EtherType.

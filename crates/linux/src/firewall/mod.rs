@@ -1,8 +1,9 @@
-//! Finding the firewall and routing rules that select an interface.
+//! Finding the firewall and routing rules that select an interface, and keeping sets of addresses.
 //!
 //! The rules are read from the kernel, since the confined daemon can run neither `nft` nor
 //! `iptables`.
 
+mod address_sets;
 mod iptables;
 mod nftables;
 mod rule;
@@ -14,6 +15,7 @@ use netlink_packet_route::{
     rule::{RuleAttribute, RuleFlags, RuleMessage},
 };
 
+pub use self::address_sets::AddressSets;
 use self::{
     iptables::LegacyTables,
     nftables::Nftables,

@@ -19,7 +19,7 @@ const ALL_FAMILIES: u8 = 0;
 const FAMILY_AT: usize = 16;
 const ATTRIBUTES_AT: usize = 20;
 
-const TABLE: u16 = 1;
+pub(super) const TABLE: u16 = 1;
 const GENERATION_ID: u16 = 1;
 const CHAIN_NAME: u16 = 3;
 const CHAIN_HOOK: u16 = 4;
@@ -38,10 +38,10 @@ const CMP_DATA: u16 = 3;
 const LOOKUP_SET: u16 = 1;
 const LOOKUP_REGISTER: u16 = 2;
 const LOOKUP_FLAGS: u16 = 5;
-const ELEMENTS_SET: u16 = 2;
-const ELEMENTS: u16 = 3;
-const ELEMENT_KEY: u16 = 1;
-const DATA_VALUE: u16 = 1;
+pub(super) const ELEMENTS_SET: u16 = 2;
+pub(super) const ELEMENTS: u16 = 3;
+pub(super) const ELEMENT_KEY: u16 = 1;
+pub(super) const DATA_VALUE: u16 = 1;
 
 #[derive(Debug)]
 pub(super) struct Nftables(Netlink);
@@ -127,7 +127,7 @@ impl Nftables {
     }
 
     /// Empty if the set has been deleted since its rule was read.
-    fn set_keys(&mut self, family: u8, table: &[u8], set: &[u8]) -> Vec<Vec<u8>> {
+    pub(super) fn set_keys(&mut self, family: u8, table: &[u8], set: &[u8]) -> Vec<Vec<u8>> {
         let which = [(TABLE, table), (ELEMENTS_SET, set)];
         let which = which.map(|(kind, name)| DefaultNla::new(kind, name.to_vec()));
         let parts = self.request(GET_SET_ELEMENTS, NLM_F_DUMP, family, &which).unwrap_or_default();
@@ -136,21 +136,41 @@ impl Nftables {
         elements.filter_map(key).collect()
     }
 
+    /// Makes one change, as a transaction of its own.
+    pub(super) fn commit(
+        &mut self,
+        kind: u16,
+        flags: u16,
+        family: u8,
+        attributes: &[DefaultNla],
+    ) -> io::Result<()> {
+        let subsystem = [0, 0, 0, (SUBSYSTEM >> 8) as u8];
+        self.0.change_in_batch(&[
+            (libc::NFNL_MSG_BATCH_BEGIN as u16, 0, &subsystem),
+            (SUBSYSTEM | kind, flags | NLM_F_ACK, &payload(family, attributes)),
+            (libc::NFNL_MSG_BATCH_END as u16, 0, &subsystem),
+        ])
+    }
+
     /// Returns the family and the attributes of each message in the answer.
-    fn request(
+    pub(super) fn request(
         &mut self,
         kind: u16,
         flags: u16,
         family: u8,
         attributes: &[DefaultNla],
     ) -> io::Result<Vec<(u8, Vec<u8>)>> {
-        let mut payload = vec![0; ATTRIBUTES_AT - FAMILY_AT + attributes.buffer_len()];
-        payload[0] = family;
-        attributes.emit(&mut payload[ATTRIBUTES_AT - FAMILY_AT..]);
-        self.0.exchange_bytes(SUBSYSTEM | kind, flags, &payload, |message| {
+        self.0.exchange_bytes(SUBSYSTEM | kind, flags, &payload(family, attributes), |message| {
             Ok(message.get(ATTRIBUTES_AT..).map(|rest| (message[FAMILY_AT], rest.to_vec())))
         })
     }
+}
+
+fn payload(family: u8, attributes: &[DefaultNla]) -> Vec<u8> {
+    let mut payload = vec![0; ATTRIBUTES_AT - FAMILY_AT + attributes.buffer_len()];
+    payload[0] = family;
+    attributes.emit(&mut payload[ATTRIBUTES_AT - FAMILY_AT..]);
+    payload
 }
 
 impl Load {
@@ -217,7 +237,7 @@ fn items(list: &[u8]) -> impl Iterator<Item = &[u8]> {
     pairs(list).map(|(_, value)| value)
 }
 
-fn find(attributes: &[u8], wanted: u16) -> Option<&[u8]> {
+pub(super) fn find(attributes: &[u8], wanted: u16) -> Option<&[u8]> {
     pairs(attributes).find(|&(kind, _)| kind == wanted).map(|(_, value)| value)
 }
 

@@ -87,7 +87,7 @@ impl Netlink {
         mut select: impl FnMut(&[u8]) -> io::Result<Option<T>>,
     ) -> io::Result<Vec<T>> {
         for _ in 0..MAX_DUMP_ATTEMPTS {
-            self.send(kind, flags, payload)?;
+            self.send(&[(kind, flags, payload)])?;
             if let Some(selected) = self.receive(&mut select)? {
                 return Ok(selected);
             }
@@ -95,15 +95,26 @@ impl Netlink {
         Err(io::Error::other("the kernel's list keeps changing"))
     }
 
-    fn send(&mut self, kind: u16, flags: u16, payload: &[u8]) -> io::Result<()> {
+    /// Sends `messages` together, and waits for the answer to the one that asks for it.
+    pub(crate) fn change_in_batch(&mut self, messages: &[(u16, u16, &[u8])]) -> io::Result<()> {
+        self.send(messages)?;
+        self.receive(|_| Ok(None::<()>)).map(drop)
+    }
+
+    /// Each message is a type, flags and a payload. They share a datagram and a sequence number.
+    fn send(&mut self, messages: &[(u16, u16, &[u8])]) -> io::Result<()> {
         self.sequence = self.sequence.wrapping_add(1);
-        let mut request = [&[0; HEADER_LEN], payload].concat();
-        let mut header = NetlinkBuffer::new(&mut request);
-        header.set_length((HEADER_LEN + payload.len()) as u32);
-        header.set_message_type(kind);
-        header.set_flags(NLM_F_REQUEST | flags);
-        header.set_sequence_number(self.sequence);
-        self.socket.send(&request, 0).map(drop)
+        let mut datagram = Vec::new();
+        for &(kind, flags, payload) in messages {
+            let mut request = [&[0; HEADER_LEN], payload].concat();
+            let mut header = NetlinkBuffer::new(&mut request);
+            header.set_length((HEADER_LEN + payload.len()) as u32);
+            header.set_message_type(kind);
+            header.set_flags(NLM_F_REQUEST | flags);
+            header.set_sequence_number(self.sequence);
+            datagram.append(&mut request);
+        }
+        self.socket.send(&datagram, 0).map(drop)
     }
 
     /// Reads the answer to its end, without which the kernel refuses the next dump. `None` if it
