@@ -71,14 +71,36 @@ enum Step {
     WaitSeconds(u8),
     Suspend(u16),
     Lose(u8),
-    Restart { host: u8, clock_ahead: u16, remembers: bool },
+    Restart {
+        host: u8,
+        clock_ahead: u16,
+        remembers: bool,
+    },
     Restore(u8, Edits),
     Close(u8),
-    Reload { host: u8, mode: u8, compression: bool, lists_printer: bool },
-    Renegotiate { host: u8, post_quantum: u8, versions: u8, link_mtu: u8 },
+    Reload {
+        host: u8,
+        mode: u8,
+        compression: bool,
+        lists_printer: bool,
+    },
+    Renegotiate {
+        host: u8,
+        post_quantum: u8,
+        versions: u8,
+        link_mtu: u8,
+    },
     /// An outsider's message of any kind, to one host or to all.
-    Forge { to: Option<u8>, from: u8, kind: u8, body: Vec<u8> },
-    Revoke { given_to: u8, banned: u8 },
+    Forge {
+        to: Option<u8>,
+        from: u8,
+        kind: u8,
+        body: Vec<u8>,
+    },
+    Revoke {
+        given_to: u8,
+        banned: u8,
+    },
 }
 
 impl Frame {

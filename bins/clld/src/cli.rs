@@ -34,6 +34,26 @@ pub(crate) enum Command {
     /// Make and examine keys and certificates
     #[command(subcommand, after_help = "Example:\n  clld cert ca --dir ca --name \"Lab LAN\"")]
     Cert(Cert),
+    /// Get this host's certificate from the issuer on the LAN
+    #[command(after_help = "\
+It makes the host's key, needs no address, and writes a folder that is ready to run.
+
+Examples:
+  clld join --interface eth0 --token cll1...
+  clld join --dir laptop --interface eth0 --token - < token.txt")]
+    Join {
+        #[command(flatten)]
+        folder: Folder,
+        /// The interface on the LAN
+        #[arg(long, value_name = "NAME")]
+        interface: String,
+        /// What `clld cert invite` printed, or - to read it from standard input
+        #[arg(long)]
+        token: String,
+        /// How long to look for the issuer (1s to 1d)
+        #[arg(long, value_name = "TIME", default_value = "15s", value_parser = confirm_time)]
+        timeout: Duration,
+    },
     /// Protect an interface for good: set up its network manager and the service
     #[command(after_help = setup::HELP)]
     Setup(setup::Setup),

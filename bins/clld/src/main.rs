@@ -25,6 +25,9 @@ fn main() -> ExitCode {
     let result = match cll_manual::parse::<Cli>().command {
         Command::Demo => demo::run(),
         Command::Cert(command) => cert::run(command),
+        Command::Join { folder, interface, token, timeout } => {
+            cert::join(&folder.paths(), &interface, &token, timeout)
+        }
         Command::Setup(options) => setup::run(options),
         Command::Guard { interface } => cll_host::setup::guard(&interface).map_err(Into::into),
         Command::FollowPause => setup::follow_pause(),

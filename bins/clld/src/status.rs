@@ -39,6 +39,7 @@ pub(crate) fn show(paths: &Paths, json: bool) -> Result {
         ("protocol", protocol),
         ("MAC", status.mac),
         ("addresses", list(&status.addresses)),
+        ("groups", list(&status.groups)),
         ("lease", list(status.lease.as_slice())),
         (
             "leases given",
@@ -52,6 +53,12 @@ pub(crate) fn show(paths: &Paths, json: bool) -> Result {
     sections.extend(status.warnings.iter().map(|warning| format!("WARNING: {warning}")));
     let notes = status.findings.iter().filter(|finding| finding.verdict == Verdict::Note);
     sections.extend(notes.map(|note| format!("note: {}", note.message)));
+    if let Some(number) = status.policy {
+        let rows = status.settings.iter().map(|(key, setting)| {
+            (key.as_str(), format!("{}, from {}", setting.value, setting.source))
+        });
+        sections.push(format!("site policy {number}\n{}", table(&rows.collect::<Vec<_>>())));
+    }
     sections.push(describe_flood(&status.flood));
     sections.extend(status.peers.iter().map(describe));
     if status.peers.is_empty() {
@@ -61,6 +68,10 @@ pub(crate) fn show(paths: &Paths, json: bool) -> Result {
     if !status.legacy_hosts.is_empty() {
         let hosts: Vec<String> = status.legacy_hosts.iter().map(describe_legacy_host).collect();
         sections.push(format!("legacy hosts, reached in plaintext\n{}", hosts.join("\n")));
+    }
+    if !status.legacy_subnets.is_empty() {
+        let subnets = list(&status.legacy_subnets);
+        sections.push(format!("legacy subnets, reached in plaintext\n  {subnets}"));
     }
     if !status.unanswered.is_empty() {
         sections.push(format!(
@@ -169,6 +180,7 @@ fn describe(peer: &Peer) -> String {
         ("state", peer.state.clone()),
         ("MAC", peer.mac.clone()),
         ("addresses", list(&peer.addresses)),
+        ("groups", list(&peer.groups)),
         ("cipher", cipher + if peer.compression { ", compressed" } else { "" }),
         ("key exchange", key_exchange.unwrap_or_default().to_owned()),
         ("certificate", ends(&peer.certificate_expires)),

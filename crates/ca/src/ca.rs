@@ -26,7 +26,7 @@ pub struct Ca {
     pub(crate) dhcp: DhcpKeys,
     pub(crate) records: Records,
     pub(crate) warnings: Vec<String>,
-    _lock: File,
+    pub(crate) lock: File,
 }
 
 impl Ca {
@@ -53,7 +53,7 @@ impl Ca {
             dhcp: DhcpKeys::load(folder)?,
             records: Records::in_folder(folder),
             warnings: Vec::new(),
-            _lock: lock,
+            lock,
         })
     }
 

@@ -7,7 +7,9 @@ use std::{
 };
 
 use cll_pki::{
-    Authority, Certificate, KeyType, PrivateKey, PublicKey, Template, dhcp::MasterKey, files,
+    Authority, Certificate, KeyType, PrivateKey, PublicKey, Role, Template,
+    dhcp::{ClientId, ClientKey, MasterKey},
+    files,
 };
 use zeroize::Zeroizing;
 
@@ -63,6 +65,13 @@ impl DhcpKeys {
             self.is_saved = false;
         }
         Ok(&self.masters)
+    }
+
+    /// The key that goes with the certificate of a DHCP client. [`save`](Self::save) comes before
+    /// it is handed out.
+    pub(crate) fn client_key(&mut self, host: &Certificate) -> Result<Option<ClientKey>, Error> {
+        let client = ClientId::of(host).filter(|_| host.roles().contains(&Role::DhcpClient));
+        client.map(|client| Ok(self.master_keys()?[0].client_key(&client))).transpose()
     }
 
     /// The CA's copy of the lease key's certificate, if the host with this key is a DHCP server.

@@ -116,6 +116,19 @@ pub(crate) enum Kind {
     OnlyAuthorities(String),
     #[error("{0:?} is not below this CA; give the --ca that certified it")]
     NotSubordinate(String),
+    #[error(
+        "this intermediate may not sign policies; sign with the root, or make the intermediate \
+         with --policy"
+    )]
+    NoPolicyKey,
+    #[error("only a root can allow a key to sign policies; give the root as --ca")]
+    NotRoot,
+    #[error(transparent)]
+    Policy(#[from] cll_pki::PolicyError),
+    #[error("an invitation lasts from 1s to 90d")]
+    InvitationLifetime,
+    #[error("this is not a token; copy all of what `clld cert invite` printed")]
+    Token,
 }
 
 impl<T: Into<Kind>> From<T> for Error {

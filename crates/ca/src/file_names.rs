@@ -17,6 +17,11 @@ pub const LEASE_KEY: &str = "dhcp.key";
 /// The host's settings.
 pub const CONFIG: &str = "clld.toml";
 
+/// The signed site policy.
+pub const POLICY: &str = "policy.pem";
+
+pub(crate) const POLICY_CERTIFICATE: &str = "policy.crt";
+pub(crate) const POLICY_KEY: &str = "policy.key";
 pub(crate) const CA_KEY: &str = "ca.key";
 pub(crate) const HOST_PUBLIC_KEY: &str = "host.pub";
 pub(crate) const RECORDS: &str = "records.db";

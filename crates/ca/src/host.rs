@@ -1,6 +1,6 @@
 use std::{net::IpAddr, time::Duration};
 
-use cll_pki::{Certificate, KeyType, Mac, Pool, PublicKey, Role, Template};
+use cll_pki::{Certificate, Group, KeyType, Mac, Pool, PublicKey, Role, Template};
 use ipnet::IpNet;
 
 use crate::{Address, Error, error::Kind};
@@ -23,6 +23,8 @@ pub struct Host {
     pub is_dhcp_client: bool,
     /// The addresses that it may lease to others.
     pub dhcp_pool: Option<Pool>,
+    /// The groups that it is in.
+    pub groups: Vec<Group>,
     /// How long the certificate lasts, if the CA does. Default: 365 days.
     pub valid_for: Duration,
     /// The kind of key to make for it. Default: Ed25519.
@@ -42,6 +44,7 @@ impl Host {
             is_router: false,
             is_dhcp_client: false,
             dhcp_pool: None,
+            groups: Vec::new(),
             valid_for: Duration::from_secs(365 * 86_400),
             key_type: KeyType::default(),
             public_key: None,
@@ -69,6 +72,7 @@ impl Host {
         let mut template = Template::host(&self.name, self.mac, self.ips());
         template.roles.extend(self.is_router.then_some(Role::Router));
         template.roles.extend(self.is_dhcp_client.then_some(Role::DhcpClient));
+        template.groups.clone_from(&self.groups);
         Ok(template)
     }
 

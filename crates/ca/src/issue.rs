@@ -3,8 +3,7 @@
 use std::{fs, net::IpAddr, path::Path, slice, time::Duration};
 
 use cll_pki::{
-    Certificate, KeyType, PrivateKey, PublicKey, Role, Template,
-    dhcp::ClientId,
+    Certificate, KeyType, PrivateKey, PublicKey, Template,
     files::{self, NewFile, Staged},
 };
 use zeroize::Zeroizing;
@@ -142,11 +141,8 @@ impl Ca {
     ) -> Result<Issued, Error> {
         let mut issued = Issued::new(self.certify(template, key, valid_for)?);
         issued.files.public(HOST_CERTIFICATE, issued.certificate.to_pem());
-        if template.roles.contains(&Role::DhcpClient)
-            && let Some(client) = ClientId::of(&issued.certificate)
-        {
+        if let Some(key) = self.dhcp.client_key(&issued.certificate)? {
             dhcp::check_room_for_lease(&self.authority, &issued.certificate)?;
-            let key = self.dhcp.master_keys()?[0].client_key(&client);
             issued.files.secret(DHCP_SECRET, &key.to_pem());
         }
         Ok(issued)

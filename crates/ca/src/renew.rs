@@ -79,11 +79,9 @@ impl Ca {
         check_plain_files(folder)?;
         let file = folder.join(HOST_CERTIFICATE);
         let old = self.load_renewable(&file, previous)?;
-        let mac = old.mac().ok_or(Kind::NotHost).in_file(&file)?;
-        let mut template = Template::host(old.name(), mac, old.addresses().iter().copied());
-        template.roles = old.roles().to_vec();
+        old.mac().ok_or(Kind::NotHost).in_file(&file)?;
         let mut issued =
-            self.certify_host(&template, old.public_key(), valid_for).in_file(&file)?;
+            self.certify_host(old.template(), old.public_key(), valid_for).in_file(&file)?;
 
         let mut files = Files::default();
         files.public(&backup(HOST_CERTIFICATE), old.to_pem());

@@ -115,7 +115,9 @@ impl Ca {
         if found.is_empty() {
             return Err(self.records.unknown_name(name)?);
         }
-        let live = found.iter().filter(|it| it.pool().is_none() && !self.trust.is_revoked(it));
+        // Lease keys and policy keys have the name of their host or intermediate.
+        let is_main = |it: &Certificate| it.is_authority() || it.mac().is_some();
+        let live = found.iter().filter(|it| is_main(it) && !self.trust.is_revoked(it));
         let live: Vec<_> = live.cloned().collect();
         let is_other = |it: &Certificate| it.is_authority() || it.mac() != live[0].mac();
         if live.iter().skip(1).any(is_other) {

@@ -58,7 +58,7 @@ impl Trust {
     }
 
     /// Every list of the file, including those of revoked intermediates.
-    pub(crate) fn lists(&self) -> &[RevocationList] {
+    pub fn lists(&self) -> &[RevocationList] {
         &self.lists
     }
 
@@ -135,7 +135,11 @@ impl Trust {
 
 /// The roles to verify: those that it lists, and the one that its kind must have.
 fn roles(certificate: &Certificate) -> impl Iterator<Item = Role> {
-    let main = if certificate.pool().is_some() { Role::DhcpServer } else { Role::Host };
+    let main = match certificate.roles() {
+        _ if certificate.pool().is_some() => Role::DhcpServer,
+        &[role @ (Role::Issuer | Role::Policy)] => role,
+        _ => Role::Host,
+    };
     iter::once(main).chain(certificate.roles().iter().copied().filter(move |&role| role != main))
 }
 

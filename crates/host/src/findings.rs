@@ -102,14 +102,16 @@ kinds! {
         Paused = "paused",
     ],
     "tap": [TapChanged = "tap_changed", TapRepaired = "tap_repaired"],
-    "firewall": [StaleRule = "stale_rule", FirewallUnreadable = "firewall_unreadable"],
+    "firewall": [StaleRule = "stale_rule", GroupSets = "group_sets", FirewallUnreadable = "firewall_unreadable"],
     "lease": [NoLease = "no_lease"],
     "lan": [NoAnswer = "no_answer", OtherCa = "other_ca", AddressConflict = "address_conflict", PortStolen = "port_stolen"],
     "certificate": [
         CertificateNotYetValid = "certificate_not_yet_valid",
         CertificateEnding = "certificate_ending",
         CertificateExpired = "certificate_expired",
+        RenewalFailed = "renewal_failed",
     ],
+    "config": [PolicyRefused = "policy_refused"],
     "ca": [CaNotYetValid = "ca_not_yet_valid", CaEnding = "ca_ending", CaExpired = "ca_expired"],
     "revocation": [Revoked = "revoked"],
     "key": [KeyExposed = "key_exposed"],
@@ -162,6 +164,10 @@ pub(crate) enum Source {
     Reload,
     Metrics,
     StateFolder,
+    Groups,
+    Renewal,
+    Policy,
+    PolicyFile,
 }
 
 /// The daemon's present findings. Each source bounds its own.

@@ -6,7 +6,7 @@
 //! [`Rollback`] guards against a lock-out.
 
 // Each module imports only from those before it: `error`, `threads`, `findings`, `folder`,
-// `control`, `metrics`, `network`, `datapath`, `daemon`, `admin` and `demo`.
+// `control`, `metrics`, `network`, `fleet`, `datapath`, `daemon`, `admin` and `demo`.
 
 #![forbid(unsafe_code)]
 
@@ -19,6 +19,7 @@ pub mod demo;
 pub mod enrol;
 mod error;
 mod findings;
+mod fleet;
 mod folder;
 mod metrics;
 mod neighbour;
@@ -40,5 +41,9 @@ pub use control::status::{
 pub use daemon::{handle::Handle, main_loop::Daemon, start::Startup};
 pub use error::Error;
 pub use findings::{Finding, Verdict};
-pub use folder::paths::Paths;
+#[doc(hidden)]
+pub use fleet::{join::join, serve::serve_issuer};
+#[doc(hidden)]
+pub use folder::config::policy::check_policy;
+pub use folder::{config::policy::Setting, paths::Paths};
 pub use network::takeover::keep_closed;

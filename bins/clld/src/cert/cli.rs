@@ -4,7 +4,9 @@ use std::{net::IpAddr, path::PathBuf, time::Duration};
 
 use clap::{ArgGroup, Args, Subcommand};
 use cll_ca::Address;
-use cll_pki::{KeyType, Mac, Pool, parse_duration};
+use cll_pki::{Group, KeyType, Mac, Pool, parse_duration};
+
+use crate::cli::Folder;
 
 #[derive(Debug, Subcommand)]
 pub(crate) enum Cert {
@@ -42,6 +44,39 @@ Example:
         /// How long it lasts, if the CA does
         #[arg(long, value_name = "TIME", default_value = "1825d", value_parser = parse_duration)]
         valid_for: Duration,
+        /// Let it sign the site policy too, with which it can switch protection off
+        #[arg(long)]
+        policy: bool,
+    },
+    /// Serve joining and renewal, beside the clld of this host
+    #[command(after_help = "\
+It takes up invitations, revocations and the site policy from the CA's folder while it runs. No \
+traffic depends on it.
+
+Example:
+  clld cert serve --ca ca --dir gateway")]
+    Serve(Serve),
+    /// Make a token with which a host can join
+    #[command(after_help = "\
+The token decides the host's name, addresses, roles and groups.
+
+Examples:
+  clld cert invite --ca ca --name laptop --dhcp --group staff
+  clld cert invite --ca ca --name db --ip 192.0.2.5/24 --mac 02:00:00:00:00:05 --json
+  clld cert invite --ca ca --from hosts.csv")]
+    Invite(Invite),
+    /// Sign the site policy, as the CA's policy.pem
+    #[command(after_help = "\
+The file has these keys of clld.toml: lan, mode, min_cipher, post_quantum, min_protocol, legacy and \
+legacy_subnets; and retired_roots. A host's own clld.toml wins.
+
+Example:
+  clld cert policy --ca ca site.toml")]
+    Policy {
+        /// The whole policy, in TOML
+        file: PathBuf,
+        #[command(flatten)]
+        ca: CaFolder,
     },
     /// Certify a host, and write a folder that is ready to run
     #[command(after_help = "\
@@ -87,7 +122,8 @@ Examples:
     },
     /// Revoke the keys of hosts or intermediates for good, in the CA's revoked.crl
     #[command(after_help = "\
-Copy the list to any one host's folder and run `clld reload` there. That host passes it on.
+An issuer with this CA passes the list on. Otherwise copy it to any one host's folder, and run \
+`clld reload` there.
 
 Examples:
   clld cert revoke --ca ca --name laptop
@@ -108,7 +144,7 @@ Examples:
     },
     /// Show what the CA has issued, to whom and until when
     #[command(after_help = "\
-The states are valid, expiring (30 days or less are left), expired, revoked and untrusted.
+The states are valid, expiring (30 days or less are left, or a renewal is overdue), expired, revoked and untrusted.
 
 Example:
   clld cert list --ca ca")]
@@ -125,7 +161,7 @@ Example:
         after_help = "Examples:\n  clld cert import --ca ca hosts\n  clld cert import --ca ca alice bob.crt"
     )]
     Import {
-        /// Certificates, hosts' folders, or a folder of hosts' folders
+        /// Certificates, hosts' folders, a folder of hosts' folders, or another CA's folder
         #[arg(required = true, value_name = "PATH")]
         paths: Vec<PathBuf>,
         /// The CA's folder
@@ -225,6 +261,9 @@ pub(crate) struct Issue {
     /// The folder to write; with --from, where each host's folder goes [default: .]
     #[arg(long, value_name = "FOLDER", required_unless_present = "from")]
     pub(crate) out: Option<PathBuf>,
+    /// A group for firewall rules; repeat it for more
+    #[arg(long, value_name = "NAME", value_delimiter = ',')]
+    pub(crate) group: Vec<Group>,
     /// Let it forward packets from other networks
     #[arg(long)]
     pub(crate) router: bool,
@@ -239,9 +278,71 @@ pub(crate) struct Issue {
     pub(crate) public_key: Option<PathBuf>,
 }
 
-/// The options that describe a single host.
+#[derive(Debug, Args)]
+pub(crate) struct Serve {
+    #[command(flatten)]
+    pub(crate) ca: CaFolder,
+    #[command(flatten)]
+    pub(crate) folder: Folder,
+    /// How long the certificates last, if the CA does: 10s or more
+    #[arg(long, value_name = "TIME", default_value = "30d", value_parser = certificate_lifetime)]
+    pub(crate) valid_for: Duration,
+    /// How long after its end a certificate can still be renewed
+    #[arg(long, value_name = "TIME", default_value = "90d", value_parser = parse_duration)]
+    pub(crate) grace: Duration,
+}
+
+#[derive(Debug, Args)]
+#[command(group(ArgGroup::new("addressing").args(["ip", "dhcp", "slaac", "floating", "from"]).required(true).multiple(true)))]
+pub(crate) struct Invite {
+    #[command(flatten)]
+    pub(crate) ca: CaFolder,
+    /// The name that the host's peers will see
+    #[arg(long, required_unless_present = "from")]
+    pub(crate) name: Option<String>,
+    /// The only MAC that may use the token [default: any]
+    #[arg(long)]
+    pub(crate) mac: Option<Mac>,
+    /// An address with the LAN's prefix length; repeat it for more
+    #[arg(long, value_name = "ADDRESS/LENGTH", value_delimiter = ',')]
+    pub(crate) ip: Vec<Address>,
+    /// It gets its IPv4 address by DHCP
+    #[arg(long)]
+    pub(crate) dhcp: bool,
+    /// It uses only the IPv6 addresses made from its MAC
+    #[arg(long, conflicts_with_all = ["ip", "dhcp", "floating"])]
+    slaac: bool,
+    /// An address that it may use but is not given at the start, as for keepalived
+    #[arg(long, value_name = "ADDRESS", value_delimiter = ',', value_parser = with_any_prefix)]
+    pub(crate) floating: Vec<IpAddr>,
+    /// Let it forward packets from other networks
+    #[arg(long)]
+    pub(crate) router: bool,
+    /// A group for firewall rules; repeat it for more
+    #[arg(long, value_name = "NAME", value_delimiter = ',')]
+    pub(crate) group: Vec<Group>,
+    /// Make a token for each row of a CSV file, as `clld cert issue --from` reads it
+    #[arg(long, value_name = "FILE", conflicts_with_all = &ONE_HOST[..7])]
+    pub(crate) from: Option<PathBuf>,
+    /// The prefix length of the file's IPv4 addresses that have none; IPv6 ones then get 64
+    #[arg(long, value_name = "LENGTH", conflicts_with_all = &ONE_HOST[..7], value_parser = clap::value_parser!(u8).range(1..=32))]
+    pub(crate) prefix: Option<u8>,
+    /// How long the token can be used: up to 90d
+    #[arg(long, visible_alias = "valid-for", value_name = "TIME", default_value = "1d", value_parser = parse_duration)]
+    pub(crate) expires_in: Duration,
+    /// Print JSON: an object with name, token and expires; with --from, an array of them
+    #[arg(long)]
+    pub(crate) json: bool,
+}
+
+fn certificate_lifetime(text: &str) -> Result<Duration, String> {
+    let time = parse_duration(text).map_err(|error| error.to_string())?;
+    (time.as_secs() >= 10).then_some(time).ok_or_else(|| "use 10s or more".to_owned())
+}
+
+/// The options that describe a single host. An invitation has the first seven.
 const ONE_HOST: [&str; 9] =
-    ["name", "mac", "ip", "dhcp", "slaac", "floating", "dhcp_server", "router", "public_key"];
+    ["name", "mac", "ip", "dhcp", "slaac", "floating", "router", "dhcp_server", "public_key"];
 
 fn with_any_prefix(text: &str) -> Result<IpAddr, cll_ca::Error> {
     text.trim().parse().or_else(|_| text.parse().map(Address::ip))

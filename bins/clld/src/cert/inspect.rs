@@ -149,6 +149,7 @@ fn certificate_text(certificate: &Certificate) -> String {
         ("addresses", list(certificate.addresses())),
         ("pool", list(certificate.pool().as_slice())),
         ("roles", roles(certificate)),
+        ("groups", list(certificate.groups())),
         ("issuer", certificate.issuer().to_owned()),
         (
             "valid",
@@ -172,6 +173,7 @@ pub(super) fn certificate_json(certificate: &Certificate) -> Value {
         "addresses": certificate.addresses(),
         "pool": certificate.pool().map(|pool| pool.to_string()),
         "roles": certificate.roles().iter().map(Role::to_string).collect::<Vec<_>>(),
+        "groups": certificate.groups().iter().map(ToString::to_string).collect::<Vec<_>>(),
         "is_ca": certificate.is_authority(),
         "issuer": certificate.issuer(),
         "not_before": rfc3339(certificate.not_before()),

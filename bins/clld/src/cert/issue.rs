@@ -25,6 +25,7 @@ pub(super) fn issue(request: Issue) -> Result {
     };
     let mut host = Host::new(name, mac, request.ip);
     host.floating = request.floating;
+    host.groups = request.group;
     host.is_router = request.router;
     host.is_dhcp_client = request.dhcp;
     host.dhcp_pool = request.dhcp_server;
@@ -46,6 +47,7 @@ fn issue_roster(ca: &mut Ca, file: &Path, out: &Path, request: &Issue) -> Result
     let (mut roster, start) = (Roster::load(file, request.prefix)?, SystemTime::now());
     for host in roster.hosts_mut() {
         (host.valid_for, host.key_type) = (request.valid_for, request.key_type);
+        host.groups.clone_from(&request.group);
     }
     let signals = StopSignals::block()?;
     thread::spawn(move || signals.wait().map(|()| STOP.store(true, Ordering::Relaxed)));

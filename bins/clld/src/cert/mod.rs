@@ -1,6 +1,7 @@
 //! `clld cert`.
 
 mod cli;
+mod fleet;
 mod inspect;
 mod issue;
 mod records;
@@ -16,7 +17,7 @@ use cll_pki::{Certificate, files, rfc3339};
 use cll_support::print;
 
 use self::cli::CaFolder;
-pub(crate) use self::cli::Cert;
+pub(crate) use self::{cli::Cert, fleet::join};
 use crate::Result;
 
 pub(crate) fn run(command: Cert) -> Result {
@@ -28,16 +29,21 @@ pub(crate) fn run(command: Cert) -> Result {
                 "Made the CA {name:?} in {dir}, valid until {end}. Keep its ca.key secret."
             ))
         }
-        Cert::Intermediate { ca, dir, name, valid_for } => {
+        Cert::Intermediate { ca, dir, name, valid_for, policy } => {
             let (mut ca, start) = (ca.open()?, SystemTime::now());
+            policy.then(|| ca.check_is_root()).transpose()?;
             let made = ca.create_intermediate(&dir, &name, valid_for)?;
+            policy.then(|| ca.delegate_policy(&dir, &name, valid_for)).transpose()?;
             warn(ca.warnings());
             print(format!(
                 "Made the intermediate {}. Keep its ca.key secret. Hosts that exist already need \
-                 its ca.crt, and `clld reload`.",
+                 the root's next `clld cert policy`, or its ca.crt and `clld reload`.",
                 issue::summary(&made, &dir, start, valid_for)
             ))
         }
+        Cert::Serve(request) => fleet::serve(&request),
+        Cert::Invite(request) => fleet::invite(request),
+        Cert::Policy { file, ca } => fleet::policy(&ca, &file),
         Cert::Issue(request) => issue::issue(request),
         Cert::Keygen { out, key_type } => {
             let fingerprint = hex::encode(cll_ca::create_key(&out, key_type)?.fingerprint());
@@ -87,8 +93,8 @@ fn revoke(ca: &CaFolder, selection: &Selection) -> Result {
         print(format!("The {} was revoked already.", key_of(certificate)))?;
     }
     print(format!(
-        "{} is list number {}, and revokes {} in all. Copy it to any host's folder and run \
-         `clld reload` there; that host passes it on.",
+        "{} is list number {}, and revokes {} in all. Unless an issuer has this folder, copy it to \
+         any host's folder and run `clld reload` there; that host passes it on.",
         done.file.display(),
         done.list.number(),
         done.list.len()

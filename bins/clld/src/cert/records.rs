@@ -13,10 +13,13 @@ use serde_json::Value;
 use super::{fail_if_any, inspect, warn};
 use crate::Result;
 
-const HEADINGS: [&str; 7] = ["NAME", "STATE", "UNTIL", "KEY", "MAC", "ROLES", "ADDRESSES"];
+const HEADINGS: [&str; 9] =
+    ["NAME", "STATE", "UNTIL", "KEY", "MAC", "ROLES", "ADDRESSES", "GROUPS", "POLICY"];
 
 pub(super) fn list(ca: &Path, json: bool) -> Result {
-    let entries = Inventory::open(ca)?.list(SystemTime::now())?;
+    let mut inventory = Inventory::open(ca)?;
+    let (entries, policy) = (inventory.list(SystemTime::now())?, inventory.policy_number()?);
+    let (as_json, as_row) = (|entry| as_json(entry, policy), |entry| as_row(entry, policy));
     if json {
         return print(format_args!("{:#}", entries.iter().map(as_json).collect::<Value>()));
     }
@@ -37,13 +40,21 @@ pub(super) fn list(ca: &Path, json: bool) -> Result {
     })
 }
 
-fn as_json(entry: &Entry) -> Value {
+/// Whether the host had the `latest` policy at its last contact with the issuer.
+fn has_policy(entry: &Entry, latest: Option<u64>) -> Option<bool> {
+    Some(entry.check_in?.policy == Some(latest?))
+}
+
+fn as_json(entry: &Entry, policy: Option<u64>) -> Value {
     let mut object = inspect::certificate_json(&entry.certificate);
     object["state"] = entry.state.to_string().into();
+    object["last_contact"] = entry.check_in.map(|it| rfc3339(it.at)).into();
+    object["policy"] = entry.check_in.and_then(|it| it.policy).into();
+    object["has_current_policy"] = has_policy(entry, policy).into();
     object
 }
 
-fn as_row(Entry { certificate, state, .. }: &Entry) -> [String; 7] {
+fn as_row(entry @ Entry { certificate, state, .. }: &Entry, policy: Option<u64>) -> [String; 9] {
     let pool = certificate.pool().map(|pool| pool.to_string());
     let cells = [
         certificate.name().to_owned(),
@@ -53,6 +64,10 @@ fn as_row(Entry { certificate, state, .. }: &Entry) -> [String; 7] {
         crate::list(certificate.mac().as_slice()),
         inspect::roles(certificate),
         pool.unwrap_or_else(|| crate::list(certificate.addresses())),
+        crate::list(certificate.groups()),
+        has_policy(entry, policy)
+            .map_or("", |has| if has { "current" } else { "behind" })
+            .to_owned(),
     ];
     cells.map(|cell| if cell.is_empty() { "-".to_owned() } else { cell })
 }

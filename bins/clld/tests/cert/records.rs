@@ -23,12 +23,15 @@ fn each_key_is_listed_once_with_its_state() {
     let listed: Value = serde_json::from_str(&shell.ok("clld cert list --ca ca --json")).unwrap();
     let mut alice = shell.inspect("alice/host.crt");
     alice["state"] = "valid".into();
+    for from_issuer in ["last_contact", "policy", "has_current_policy"] {
+        alice[from_issuer] = Value::Null;
+    }
     assert_eq!(listed[0], alice);
     let (table, field) = (shell.ok("clld cert list --ca ca"), |name| alice[name].as_str().unwrap());
     let (end, key) = (field("not_after"), &field("key_sha256")[..16]);
     assert_eq!(
         table.lines().nth(1).unwrap().split_whitespace().collect::<Vec<_>>(),
-        ["alice", "valid", end, key, "02:00:00:00:00:01", "host", "192.0.2.1"]
+        ["alice", "valid", end, key, "02:00:00:00:00:01", "host", "192.0.2.1", "-", "-"]
     );
     shell.refuses("clld cert list --ca alice", "give the CA's folder");
 }
@@ -119,8 +122,8 @@ fn what_two_hosts_share_is_warned_of_unless_it_floats_or_one_is_revoked() {
 fn damaged_or_newer_records_stop_issuing_but_not_revoking() {
     let shell = Shell::office();
     // SQLite keeps the version at offset 60.
-    shell.ok("printf '\\002' | dd of=ca/records.db bs=1 seek=63 conv=notrunc");
-    shell.refuses("clld cert list --ca ca", "ca/records.db: it has format version 2");
+    shell.ok("printf '\\003' | dd of=ca/records.db bs=1 seek=63 conv=notrunc");
+    shell.refuses("clld cert list --ca ca", "ca/records.db: it has format version 3");
     shell.ok("cp ca/ca.crt ca/records.db");
     shell.refuses(
         &format!("clld cert issue --ca ca {ALICE} --out new"),

@@ -53,3 +53,25 @@ fn a_host_that_asks_for_more_refuses_the_old_one_and_says_why() {
         assert_has(&status(&office.alice)["failed_hosts"].to_string(), &[reason]);
     }
 }
+
+#[test]
+#[ignore = "it needs the first release's daemon"]
+fn an_old_host_takes_groups_and_revocations_from_a_host_with_a_policy() {
+    let office = Office::with(1500, |_| "--group staff".to_owned());
+    let (alice, bob) = (&office.alice, &office.bob);
+    alice.sh(&format!(
+        "touch site.toml; {CLLD} cert policy --ca ca site.toml; cp ca/policy.pem host1"
+    ));
+    let (_new, old) = (start(alice), start_first_release(bob));
+    wait_until("Alice follows it", || status(alice)["policy"].is_u64());
+    assert_pings(bob, ip(1));
+    assert_has(&alice.sh("nft list set inet cll0 staff_v4"), &["192.0.2.2"]);
+
+    alice.sh(&format!(
+        "{CLLD} cert issue --ca ca --name lost --mac {} --slaac --out lost
+         {CLLD} cert revoke --ca ca lost; cp ca/revoked.crl host1",
+        mac(9)
+    ));
+    reload(alice);
+    old.wait_for("revocation list number 1 is in force");
+}

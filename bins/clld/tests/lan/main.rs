@@ -9,6 +9,7 @@ mod dissector;
 mod drift;
 mod firewall;
 mod first_release;
+mod fleet;
 mod floating;
 mod floods;
 mod guard;

@@ -30,6 +30,8 @@ fn each_thread_keeps_only_what_it_needs() {
     status(&office.alice); // by now every thread has started
     let expected = [
         ("clld", NET_ADMIN | NET_RAW),
+        ("groups", NET_ADMIN),
+        ("renewal", NET_RAW | READ_ANY_FILE),
         ("link", NET_ADMIN | NET_RAW),
         ("reload", NET_ADMIN | READ_ANY_FILE),
         ("state", READ_ANY_FILE),

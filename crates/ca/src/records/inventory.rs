@@ -1,6 +1,7 @@
 //! Listing and importing, which need neither the CA's key nor its lock.
 
 use std::{
+    collections::HashSet,
     fmt, fs,
     path::{Path, PathBuf},
     slice,
@@ -9,12 +10,13 @@ use std::{
 
 use cll_pki::{Certificate, VerifyError};
 
-use super::{Records, RecordsError};
+use super::{CheckIn, Records, RecordsError, key_of};
 use crate::{
     Error, Trust,
     error::InFile,
     file_names::{CA_CERTIFICATE, CA_KEY, HOST_CERTIFICATE, LEASE_CERTIFICATE},
     issue::Issued,
+    policy::load_policy,
     trust::is_present,
 };
 
@@ -36,6 +38,8 @@ pub struct Entry {
     pub certificate: Certificate,
     /// Whether it is trusted.
     pub state: State,
+    /// Its host's last contact with the issuer, if it renews by itself.
+    pub check_in: Option<CheckIn>,
 }
 
 /// What a CA makes of a certificate at some time. It displays as a lower-case word.
@@ -44,7 +48,7 @@ pub struct Entry {
 pub enum State {
     /// It is trusted for more than 30 days yet.
     Valid,
-    /// It is trusted for 30 days or less.
+    /// It is trusted for 30 days or less. For a host that renews by itself: its renewal is overdue.
     Expiring,
     /// It or its CA has expired.
     Expired,
@@ -94,8 +98,27 @@ impl Inventory {
     /// Every recorded key with its state at the time `now`, in the order of names.
     pub fn list(&mut self, now: SystemTime) -> Result<Vec<Entry>, Error> {
         let latest = self.records.latest().in_file(self.records.file())?;
-        let entry = |certificate| Entry { state: self.state(&certificate, now), certificate };
+        let check_ins = self.records.check_ins().in_file(self.records.file())?;
+        let renewing = latest.iter().filter(|it| check_ins.contains_key(&key_of(it)));
+        let renewing: HashSet<String> = renewing.map(|it| it.name().to_owned()).collect();
+        let entry = |certificate: Certificate| {
+            let check_in = check_ins.get(&key_of(&certificate)).copied();
+            // A lease key is renewed with its server's.
+            let renews = check_in.is_some()
+                || certificate.pool().is_some() && renewing.contains(certificate.name());
+            let state = match self.state(&certificate, now) {
+                State::Expiring if renews && now < certificate.overdue_time() => State::Valid,
+                state => state,
+            };
+            Entry { certificate, state, check_in }
+        };
         Ok(latest.into_iter().map(entry).collect())
+    }
+
+    /// The number of the site policy in the folder.
+    pub fn policy_number(&self) -> Result<Option<u64>, Error> {
+        let folder = self.records.file().parent().unwrap_or(Path::new("."));
+        Ok(load_policy(folder)?.map(|policy| policy.number()))
     }
 
     fn state(&self, certificate: &Certificate, now: SystemTime) -> State {
@@ -116,9 +139,15 @@ impl Inventory {
 
     /// Records certificates that a CA of the bundle has issued, expired and revoked ones too.
     ///
-    /// A path is a file of certificates, a host's folder, or a folder of hosts' folders.
+    /// A path is a file of certificates, a host's folder, a folder of hosts' folders, or the folder
+    /// of another CA, which stands for the hosts in that CA's records.
     pub fn import(&mut self, paths: &[PathBuf]) -> Result<Import, Error> {
         let mut import = Import::default();
+        let (others, paths): (Vec<_>, Vec<_>) =
+            paths.iter().partition(|path| Records::in_folder(path).file().is_file());
+        for folder in others {
+            self.import_records(folder, &mut import)?;
+        }
         for file in paths.iter().flat_map(|path| certificate_files(path)) {
             match self.trust.load_issued(&file) {
                 Ok(certificates) => {
@@ -130,6 +159,22 @@ impl Inventory {
             }
         }
         Ok(import)
+    }
+
+    /// Leaves out the keys that the other CA has revoked, so that this one never renews them.
+    fn import_records(&mut self, folder: &Path, import: &mut Import) -> Result<(), Error> {
+        let mut other = Self::open(folder)?;
+        for recorded in other.records.latest().in_file(other.records.file())? {
+            let is_host = recorded.mac().is_some() || recorded.pool().is_some();
+            if !is_host || other.trust.is_revoked(&recorded) {
+                continue;
+            }
+            let newest = other.records.newest_of(recorded.public_key());
+            let certificate = newest.in_file(other.records.file())?.unwrap_or(recorded);
+            self.trust.verify_ever(&certificate).in_file(&self.trust.file)?;
+            self.add(certificate, import).in_file(self.records.file())?;
+        }
+        Ok(())
     }
 
     fn add(&mut self, certificate: Certificate, import: &mut Import) -> Result<(), RecordsError> {

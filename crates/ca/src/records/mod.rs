@@ -4,6 +4,7 @@
 //! media. Processes share it through SQLite's own locks.
 
 mod conflicts;
+mod enrolment;
 mod inventory;
 
 use std::{
@@ -14,13 +15,18 @@ use std::{
 };
 
 use cll_pki::{Certificate, rfc3339};
-use rusqlite::{Connection, ErrorCode, OpenFlags, Params, TransactionBehavior, params};
+use rusqlite::{
+    Connection, ErrorCode, OpenFlags, Params, Transaction, TransactionBehavior, params,
+};
 
-pub use self::inventory::{Entry, Import, Inventory, State};
+pub use self::{
+    enrolment::CheckIn,
+    inventory::{Entry, Import, Inventory, State},
+};
 use crate::{file_names::RECORDS, issue::Issued};
 
-/// SQLite's `user_version`. It is 0 until the tables are made.
-const VERSION: u32 = 1;
+/// SQLite's `user_version` is the number of these that have been applied.
+const MIGRATIONS: [&str; 2] = [include_str!("schema.sql"), include_str!("schema_2.sql")];
 const BUSY_TIMEOUT: Duration = Duration::from_secs(60);
 const MIN_KEY_DIGITS: usize = 8;
 /// How many hex digits of a fingerprint name a key in messages.
@@ -96,6 +102,14 @@ impl Records {
 
     /// Records all of `issued` in one transaction, and returns how many certificates were new.
     pub(crate) fn add(&mut self, issued: &[Issued]) -> Result<usize> {
+        let transaction = self.begin()?;
+        let added = insert_all(&transaction, issued)?;
+        transaction.commit()?;
+        Ok(added)
+    }
+
+    /// Begins to write, and makes the file and its tables if they are missing.
+    fn begin(&mut self) -> Result<Transaction<'_>> {
         let is_new = !self.exists();
         let connection = match self.connect(OpenFlags::SQLITE_OPEN_CREATE) {
             Err(RecordsError::Sqlite(error))
@@ -106,18 +120,20 @@ impl Records {
             connection => connection?,
         };
         let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
-        if !has_tables(&transaction)? {
-            transaction.execute_batch(include_str!("schema.sql"))?;
-            transaction.pragma_update(None, "user_version", VERSION)?;
+        for (script, reached) in MIGRATIONS.iter().zip(1_u32..).skip(version(&transaction)?) {
+            transaction.execute_batch(script)?;
+            transaction.pragma_update(None, "user_version", reached)?;
         }
-        let mut added = 0;
-        for Issued { certificate, lease_certificate, floating, .. } in issued {
-            for certificate in lease_certificate.iter().chain([certificate]) {
-                added += insert(&transaction, certificate, floating.as_deref())?;
-            }
+        Ok(transaction)
+    }
+
+    /// `None` if the tables of version `needed` have not been made yet.
+    fn reader(&mut self, needed: usize) -> Result<Option<&Connection>> {
+        if !self.exists() {
+            return Ok(None);
         }
-        transaction.commit()?;
-        Ok(added)
+        let connection = &*self.connect(OpenFlags::empty())?;
+        Ok((version(connection)? >= needed).then_some(connection))
     }
 
     /// For each name and key, the certificate that lasts longest. They are in the order of names.
@@ -164,13 +180,7 @@ impl Records {
         query: &str,
         values: impl Params,
     ) -> Result<Vec<(Certificate, Option<i64>)>> {
-        if !self.exists() {
-            return Ok(Vec::new());
-        }
-        let connection = self.connect(OpenFlags::empty())?;
-        if !has_tables(connection)? {
-            return Ok(Vec::new());
-        }
+        let Some(connection) = self.reader(1)? else { return Ok(Vec::new()) };
         let mut statement = connection.prepare_cached(query)?;
         let rows = statement.query_and_then(values, |row| {
             let certificate = Certificate::from_der(&row.get::<_, Vec<u8>>(0)?);
@@ -201,12 +211,22 @@ impl Records {
     }
 }
 
-fn has_tables(connection: &Connection) -> Result<bool> {
-    match connection.pragma_query_value(None, "user_version", |row| row.get(0))? {
-        0 => Ok(false),
-        VERSION => Ok(true),
+fn version(connection: &Connection) -> Result<usize> {
+    match connection.pragma_query_value(None, "user_version", |row| row.get::<_, u32>(0))? {
+        known if known as usize <= MIGRATIONS.len() => Ok(known as usize),
         other => Err(RecordsError::Version(other)),
     }
+}
+
+/// Returns how many certificates were new.
+fn insert_all(connection: &Connection, issued: &[Issued]) -> Result<usize> {
+    let mut added = 0;
+    for Issued { certificate, lease_certificate, floating, .. } in issued {
+        for certificate in lease_certificate.iter().chain([certificate]) {
+            added += insert(connection, certificate, floating.as_deref())?;
+        }
+    }
+    Ok(added)
 }
 
 /// Returns 1 if the certificate is new, and else 0.

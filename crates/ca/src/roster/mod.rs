@@ -69,6 +69,11 @@ impl Roster {
         Ok(roster)
     }
 
+    /// The lines and columns that were passed over.
+    pub fn warnings(&self) -> &[String] {
+        &self.warnings
+    }
+
     /// The hosts, to set what the file does not say, such as their key type.
     pub fn hosts_mut(&mut self) -> impl Iterator<Item = &mut Host> {
         self.hosts.iter_mut().map(|(_, host)| host)

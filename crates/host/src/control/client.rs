@@ -50,7 +50,7 @@ pub fn resume(paths: &Paths) -> Result<(), Error> {
     change(paths, Change::Resume)
 }
 
-fn change(paths: &Paths, change: Change) -> Result<(), Error> {
+pub(crate) fn change(paths: &Paths, change: Change) -> Result<(), Error> {
     let answer =
         send::<Result<(), String>>(paths, Request::Change(change), CHANGE_WITHIN + TIMEOUT);
     let Some(result) = answer? else {

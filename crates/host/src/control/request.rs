@@ -18,6 +18,8 @@ pub(super) enum Request {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Change {
     Reload,
+    /// Takes up what the site has sent, and leaves `clld.toml` unread.
+    Refresh,
     Pause,
     Resume,
 }
@@ -28,6 +30,7 @@ impl Request {
         match self {
             Self::Status => "1 status\n",
             Self::Change(Change::Reload) => "1 reload\n",
+            Self::Change(Change::Refresh) => "1 refresh\n",
             Self::Change(Change::Pause) => "1 pause\n",
             Self::Change(Change::Resume) => "1 resume\n",
             Self::Stop => "1 stop\n",
@@ -35,7 +38,8 @@ impl Request {
     }
 
     pub(super) fn parse(line: &str) -> Option<Self> {
-        let changes = [Change::Reload, Change::Pause, Change::Resume].map(Self::Change);
+        let changes =
+            [Change::Reload, Change::Refresh, Change::Pause, Change::Resume].map(Self::Change);
         [Self::Status, Self::Stop].into_iter().chain(changes).find(|request| request.line() == line)
     }
 }

@@ -10,7 +10,10 @@ use cll_pki::{RevocationList, rfc3339};
 use cll_proto::{Defence, DefenceStatus, Event, Legacy, PeerState, PeerStatus, PlaintextNeighbour};
 use serde::{Deserialize, Serialize};
 
-use crate::findings::{Finding, Verdict};
+use crate::{
+    findings::{Finding, Verdict},
+    folder::config::policy::Setting,
+};
 
 const CLOCK_DIFFERS: &str = "clock_differs";
 
@@ -56,6 +59,18 @@ pub struct Status {
     /// The MACs of the hosts that `min_protocol = 2` would refuse, as they were last seen: up to 256.
     #[serde(default)]
     pub outdated_hosts: Vec<String>,
+    /// The groups that it is in.
+    #[serde(default)]
+    pub groups: Vec<String>,
+    /// The number of the site policy in force.
+    #[serde(default)]
+    pub policy: Option<u64>,
+    /// Each setting that a site policy can carry, by its key.
+    #[serde(default)]
+    pub settings: BTreeMap<String, Setting>,
+    /// The subnets in which any host without a certificate is reached in plaintext.
+    #[serde(default)]
+    pub legacy_subnets: Vec<String>,
     /// The address that DHCP last gave it.
     pub lease: Option<Ipv4Addr>,
     /// The live leases that it has signed as a DHCP server, each with its holder's MAC.
@@ -137,6 +152,9 @@ pub struct Peer {
     pub mac: String,
     /// Its certified and leased addresses.
     pub addresses: Vec<IpAddr>,
+    /// The groups in its certificate.
+    #[serde(default)]
+    pub groups: Vec<String>,
     /// `established`, `incomplete` or `closed`.
     pub state: String,
     /// The cipher of frames to it.
@@ -228,6 +246,7 @@ impl Peer {
                 .chain(peer.lease.map(IpAddr::V4))
                 .collect(),
             compression: peer.is_compressed,
+            groups: peer.certificate.groups().iter().map(ToString::to_string).collect(),
             post_quantum: peer.is_post_quantum,
             link_mtu: peer.link_mtu,
             state: peer_state_name(peer.state).to_owned(),

@@ -115,6 +115,10 @@ impl Daemon {
                     }
                     Message::LinkUp => self.link_came_up(),
                     Message::SetPause(end, reply) => _ = reply.send(self.set_pause(end)),
+                    Message::Call(call) => {
+                        let Engine { endpoint, now, .. } = &mut *lock(&self.engine);
+                        call.0(endpoint, *now);
+                    }
                     Message::Stop => return self.stop(),
                 }
             }

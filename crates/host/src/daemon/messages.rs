@@ -1,10 +1,14 @@
 //! How other threads reach the main thread, and the thread for requests.
 
-use std::sync::mpsc::{self, Receiver, SyncSender};
+use std::{
+    fmt,
+    sync::mpsc::{self, Receiver, SyncSender},
+};
 
+use cll_fleet::Parcel;
 use cll_linux::{Link, PacketRing, Waker};
 use cll_pki::RevocationList;
-use cll_proto::{ConfigError, Credentials, ListError};
+use cll_proto::{ConfigError, Credentials, Endpoint, ListError, Now};
 
 use super::report::Snapshot;
 use crate::{
@@ -24,7 +28,18 @@ pub(super) enum Message {
     LinkUp,
     /// Begins a pause, or with `None` ends one.
     SetPause(Option<PauseEnd>, Reply<Result<(), Error>>),
+    /// A short call on the endpoint.
+    Call(Call),
     Stop,
+}
+
+pub(super) struct Call(pub(super) Box<Work>);
+type Work = dyn FnOnce(&mut Endpoint, Now) + Send;
+
+impl fmt::Debug for Call {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Call").finish_non_exhaustive()
+    }
 }
 
 /// What a reload brings.
@@ -48,6 +63,8 @@ pub(super) enum Refusal {
 #[derive(Debug)]
 pub(super) enum Request {
     Change(Change, Option<Reply<Result<(), Error>>>),
+    /// What an issuer has granted.
+    Deliver(Box<Parcel>, Reply<Result<(), Error>>),
     End,
 }
 
@@ -68,6 +85,15 @@ impl MainThread {
     pub(super) fn send(&self, message: Message) {
         let _ = self.messages.send(message);
         self.waker.wake();
+    }
+
+    pub(super) fn with_endpoint<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&mut Endpoint, Now) -> T + Send + 'static,
+    ) -> Result<T, Error> {
+        self.call(|reply| {
+            Message::Call(Call(Box::new(move |endpoint, now| _ = reply.send(work(endpoint, now)))))
+        })
     }
 
     /// Sends a message, and waits for the reply. Fails if the daemon has ended.

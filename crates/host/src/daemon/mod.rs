@@ -10,6 +10,8 @@ mod link_monitor;
 pub(crate) mod main_loop;
 mod messages;
 mod privileges;
+mod renewal;
 mod report;
 mod requests;
+mod site;
 pub(crate) mod start;

@@ -24,6 +24,9 @@ pub(super) fn for_reload(paths: &Paths) -> Vec<Capability> {
     [for_state(paths), vec![Capability::NetAdmin]].concat()
 }
 
+/// For reading the host's key, and talking to an issuer.
+pub(super) const RENEWAL: &[Capability] = &[Capability::NetRaw, Capability::ReadAnyFile];
+
 /// Confines the calling thread, and all threads that it starts from now on.
 pub(super) fn confine(paths: &Paths) -> Result<(), Error> {
     confine::seal_process()?;

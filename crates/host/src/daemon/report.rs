@@ -17,7 +17,7 @@ use crate::{
     },
     datapath::failures::{Entry, LISTED_FOR},
     findings::{Finding, Kind},
-    folder::{config::Config, revoked_key, validity::Validity},
+    folder::{config::Config, revoked_key, site::Site, validity::Validity},
     metrics::page::Report,
     network::{link_drift::LinkState, reconciler::NetworkState},
 };
@@ -56,6 +56,7 @@ pub(super) struct HostState {
     pub(super) certificate: Certificate,
     pub(super) mac: Mac,
     pub(super) validity: Validity,
+    pub(super) site: Site,
     pub(super) digests: BTreeMap<String, String>,
     pub(super) network: NetworkState,
     pub(super) offload: bool,
@@ -106,6 +107,10 @@ impl HostState {
             lan: protocol.lan.clone(),
             min_protocol: Some(protocol.min_protocol),
             outdated_hosts: snapshot.outdated_hosts.iter().map(Mac::to_string).collect(),
+            groups: self.certificate.groups().iter().map(ToString::to_string).collect(),
+            policy: self.site.policy.as_ref().map(|policy| policy.number()),
+            settings: self.config.settings(),
+            legacy_subnets: protocol.legacy_subnets.iter().map(ToString::to_string).collect(),
             lease: snapshot.lease,
             leases: snapshot.leases.iter().map(|(ip, mac)| (*ip, mac.to_string())).collect(),
             revocations: snapshot.revocations.iter().map(Revocations::new).collect(),
@@ -129,8 +134,7 @@ impl HostState {
         Report {
             status,
             is_link_up: self.network.state == LinkState::Up,
-            certificate_end: self.validity.host.end,
-            ca_end: self.validity.ca.end,
+            validity: self.validity,
             peer_states: snapshot.peers.iter().map(|peer| peer.state).collect(),
         }
     }
@@ -162,7 +166,7 @@ impl HostState {
              If this is a network without CLL, `clld pause` lets you use it in plaintext"
         );
         // A host that lists legacy hosts may have no other neighbours.
-        Some(match protocol.legacy.is_empty() {
+        Some(match protocol.legacy.is_empty() && protocol.legacy_subnets.is_empty() {
             true => Kind::NoAnswer.problem(message),
             false => Kind::NoAnswer.note(message),
         })

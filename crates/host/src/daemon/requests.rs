@@ -1,4 +1,4 @@
-//! The thread for the requests that change something: reloads and pauses. Of a reload, either all
+//! The thread for the requests that change something: reloads, pauses and what the site sends. Of a reload, either all
 //! takes effect or nothing does.
 
 use std::{
@@ -6,6 +6,7 @@ use std::{
     time::{Duration, SystemTime},
 };
 
+use cll_fleet::Parcel;
 use cll_pki::RevocationList;
 use ipnet::IpNet;
 use sd_notify::NotifyState;
@@ -17,15 +18,17 @@ use super::{
     messages::{Message, Reconfiguration, Refusal, Request},
     privileges,
     report::HostState,
+    site::SiteInbox,
 };
 use crate::{
     control::request::Change,
     error::{Error, ErrorKind, InFile, fail},
     findings::{Kind, Source},
     folder::{
-        Folder,
+        self, Folder,
         config::Config,
         paths::{CONFIG, Paths, REVOKED},
+        site::Site,
     },
     metrics,
     network::{interface, wanted::Wanted},
@@ -45,6 +48,7 @@ pub(super) struct RequestHandler {
     /// The lists that the folder held last. Peers may have sent later ones, which is no fault of
     /// the folder.
     pub(super) revocations: Vec<RevocationList>,
+    pub(super) inbox: SiteInbox,
 }
 
 /// Dropping it ends the thread. The thread is not joined, since reading a file may never return.
@@ -65,13 +69,17 @@ impl RequestHandler {
             "reload",
             &privileges::for_reload(&self.paths),
             move || {
+                let _ = self.refresh();
                 while self.network.is_running() {
                     match requests.recv_timeout(CHECK_CERTIFICATES_EVERY) {
                         Ok(Request::Change(change, reply)) => {
                             let result = self.handle(change);
                             let _ = reply.map(|reply| reply.send(result));
                         }
-                        Err(RecvTimeoutError::Timeout) => {}
+                        Ok(Request::Deliver(parcel, reply)) => {
+                            _ = reply.send(self.deliver(&parcel))
+                        }
+                        Err(RecvTimeoutError::Timeout) => _ = self.refresh(),
                         Ok(Request::End) | Err(RecvTimeoutError::Disconnected) => break,
                     }
                     self.daemon.check_certificates();
@@ -84,6 +92,7 @@ impl RequestHandler {
     fn handle(&mut self, change: Change) -> Result<(), Error> {
         match change {
             Change::Reload => self.reload_and_report(),
+            Change::Refresh => self.refresh(),
             Change::Pause => self.network.change(|network, workers| network.pause(workers)),
             Change::Resume => {
                 self.network.change(|network, workers| network.resume(workers, "`clld resume`"))
@@ -115,11 +124,59 @@ impl RequestHandler {
         result
     }
 
-    fn reload(&mut self) -> Result<(), Error> {
+    /// Applies the policy that the endpoint holds, after what the issuer on this host has left.
+    fn refresh(&mut self) -> Result<(), Error> {
+        let parcel = self.inbox.take_local_parcel();
+        let delivered = parcel.and_then(|parcel| self.deliver(&parcel.unwrap_or_default()));
+        delivered.inspect_err(|_| self.inbox.retry_local_parcel())
+    }
+
+    /// The policy comes first, since it may bring the CA that has signed the certificate.
+    fn deliver(&mut self, parcel: &Parcel) -> Result<(), Error> {
+        self.inbox.offer(parcel)?;
+        let running = self.daemon.host().site.clone();
+        let followed = self.follow(Site { policy: self.inbox.wanted_policy(&running)?, ..running });
+        let refusal = followed.as_ref().err().map(|error| {
+            Kind::PolicyRefused.problem(format_args!("the site policy is not in force: {error}"))
+        });
+        self.daemon.findings.set(Source::Policy, refusal);
+
         let running = self.daemon.host().clone();
-        let folder = Folder::load(&self.paths).map_err(explain_denial)?;
+        match self.inbox.check_renewal(parcel, &running.certificate)? {
+            Some(renewal) => self.follow(Site { renewal: Some(renewal), ..running.site }),
+            None => Ok(()),
+        }
+    }
+
+    /// Stores `site` only once it is in force, so that nothing stored can prevent the next start.
+    fn follow(&mut self, site: Site) -> Result<(), Error> {
+        let running = self.daemon.host().clone();
+        if site == running.site {
+            return Ok(());
+        }
+        let folder = Folder::assemble(&self.paths, running.config.without_policy()?, site)?;
+        self.switch_to(Folder { digests: running.digests, ..folder })?;
+        let site = self.daemon.host().site.clone();
+        self.inbox.store(&running.site, &site);
+        Ok(())
+    }
+
+    fn reload(&mut self) -> Result<(), Error> {
+        let (digests, site) = (folder::digests(&self.paths), self.daemon.host().site.clone());
+        let config = Config::load(&self.paths.config.join(CONFIG));
+        let folder = config.and_then(|config| Folder::assemble(&self.paths, config, site));
+        let folder = folder.map_err(explain_denial)?;
+        self.inbox.check_policy_file(&folder)?;
+        self.switch_to(Folder { digests, ..folder })?;
+        let _ = self.refresh(); // a policy that cannot be followed becomes a finding
+        Ok(())
+    }
+
+    fn switch_to(&mut self, folder: Folder) -> Result<(), Error> {
+        let running = self.daemon.host().clone();
         self.check(&running, &folder)?;
-        let Folder { config, credentials, validity, revocations, exposed_key, digests } = folder;
+        let Folder { config, credentials, validity, revocations, site, exposed_key, digests } =
+            folder;
         let mut unseen = revocations.clone();
         unseen.retain(|list| self.revocations.iter().all(|seen| seen.der() != list.der()));
         let (certificate, wanted) =
@@ -142,7 +199,7 @@ impl RequestHandler {
         }
         let mut host = self.daemon.host();
         (host.config, host.certificate) = (config, certificate);
-        (host.validity, host.digests) = (validity, digests);
+        (host.validity, host.site, host.digests) = (validity, site, digests);
         Ok(())
     }
 

@@ -19,15 +19,17 @@ use super::{
     handle::Handle,
     link_monitor::LinkMonitor,
     main_loop::{Daemon, Services},
-    messages::MainThread,
-    privileges,
+    messages::{MainThread, Request},
+    privileges, renewal,
     report::HostState,
     requests::{self, RequestHandler},
+    site::SiteInbox,
 };
 use crate::{
-    control::{server::Server, watcher},
+    control::{request::Change, server::Server, watcher},
     datapath::{
-        engine::{Engine, read_clocks},
+        engine::{Engine, Sinks, read_clocks},
+        group_sets::GroupSets,
         worker::Worker,
     },
     error::{Error, fail},
@@ -37,6 +39,7 @@ use crate::{
         config::Config,
         paths::{CONFIG, Paths},
         saved_state,
+        site::Site,
         state::{StateFolder, Writer},
         validity::Validity,
     },
@@ -60,6 +63,7 @@ pub struct Startup {
     config: Config,
     validity: Validity,
     revocations: Vec<RevocationList>,
+    site: Site,
     exposed_key: Option<Finding>,
     digests: BTreeMap<String, String>,
     wanted: Wanted,
@@ -89,7 +93,7 @@ impl Startup {
     /// An interface that is absent is waited for, if the config names it, if it was protected
     /// before, or if systemd has started this process. Otherwise its name is taken for a mistake.
     pub fn check(paths: &Paths, interface: Option<&str>) -> Result<Self, Error> {
-        let Folder { mut config, credentials, validity, revocations, exposed_key, digests } =
+        let Folder { mut config, credentials, validity, revocations, site, exposed_key, digests } =
             Folder::load(paths)?;
         let Some(name) = interface.map(str::to_owned).or_else(|| config.interface.clone()) else {
             fail!(
@@ -122,6 +126,7 @@ impl Startup {
             config,
             validity,
             revocations,
+            site,
             exposed_key,
             digests,
             wanted,
@@ -159,6 +164,7 @@ impl Startup {
         // The folder's lists may be older than those that the LAN has sent since.
         self.revocations.iter().for_each(|list| _ = endpoint.add_revocations(now, list.clone()));
 
+        self.site.policy.iter().for_each(|policy| _ = endpoint.add_policy(now, policy));
         let (changes, firewall) = (LinkChanges::with_routes()?, Firewall::open()?);
         let (waker, state) = (Waker::new()?, StateFolder::new(&paths.state));
         let (reconciler, queues) = plan.carry_out(&state, &config, self.wanted)?;
@@ -174,6 +180,7 @@ impl Startup {
             certificate: endpoint.credentials().certificate().clone(),
             mac: endpoint.credentials().mac(),
             validity: self.validity,
+            site: self.site,
             digests: self.digests,
             network: reconciler.state(),
             offload: queues.iter().all(|tap| tap.offloads() != Offloads::None),
@@ -191,8 +198,15 @@ impl Startup {
         let workers = queues.into_iter().map(|tap| Worker::new(tap, &supervisor));
         let workers = workers.collect::<Result<_, _>>()?;
         let writer = Writer::start(&state, &supervisor, &privileges::for_state(&paths), findings)?;
+        let groups = GroupSets::start(&supervisor, &config.tap, handle.findings.clone())?;
+        let site_inbox = SiteInbox::new(paths.clone(), handle.clone(), state.clone());
+        let requests = handle.requests.clone();
+        // If the queue is full, the periodic refresh catches up.
+        let on_site_news = move || _ = requests.try_send(Request::Change(Change::Refresh, None));
+        let sinks = Sinks { state, groups, on_site_news: Box::new(on_site_news) };
         let engine =
-            Engine::start(endpoint, state, config.cpu_percent, &supervisor, waker.clone())?;
+            Engine::start(endpoint, sinks, config.cpu_percent, &supervisor, waker.clone())?;
+        renewal::start(&supervisor, paths.clone(), handle.clone())?;
         control.serve(&supervisor, handle.clone())?;
         let network = (reconciler, changes, firewall);
         let link_monitor = LinkMonitor::start(&supervisor, network, handle.clone(), paths.clone())?;
@@ -204,6 +218,7 @@ impl Startup {
             metrics,
             notifies_systemd,
             revocations: self.revocations,
+            inbox: site_inbox,
         };
         let services = Services {
             _control: control,

@@ -1,6 +1,7 @@
 //! The endpoint and what serves it: all that the workers share.
 
 use std::{
+    fmt,
     sync::{Mutex, MutexGuard},
     time::{Duration, SystemTime},
 };
@@ -11,6 +12,7 @@ use cll_proto::{Endpoint, Event, HEADROOM, Now, OVERHEAD};
 use super::{
     event_log::EventLog,
     failures::Failures,
+    group_sets::GroupSets,
     job_runner::JobRunner,
     pause::{Pause, PauseEnd},
 };
@@ -27,6 +29,20 @@ pub(crate) fn read_clocks() -> Now {
     Now::new(cll_linux::since_boot(), SystemTime::now())
 }
 
+/// Where the endpoint's changes go.
+pub(crate) struct Sinks {
+    pub(crate) state: StateFolder,
+    pub(crate) groups: GroupSets,
+    /// Called when a site policy or a revocation list has come. It must not block.
+    pub(crate) on_site_news: Box<dyn Fn() + Send>,
+}
+
+impl fmt::Debug for Sinks {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Sinks").finish_non_exhaustive()
+    }
+}
+
 #[derive(Debug)]
 pub(crate) struct Engine {
     pub(crate) endpoint: Endpoint,
@@ -37,7 +53,7 @@ pub(crate) struct Engine {
     jobs: JobRunner,
     event_log: EventLog,
     failures: Failures,
-    state: StateFolder,
+    sinks: Sinks,
     pause: Option<Pause>,
 }
 
@@ -45,7 +61,7 @@ impl Engine {
     /// `main_thread` is woken whenever public-key work has finished.
     pub(crate) fn start(
         endpoint: Endpoint,
-        state: StateFolder,
+        sinks: Sinks,
         cpu_percent: u8,
         supervisor: &Supervisor,
         main_thread: Waker,
@@ -57,7 +73,7 @@ impl Engine {
             jobs: JobRunner::start(supervisor, main_thread, cpu_percent)?,
             event_log: EventLog::start(supervisor)?,
             failures: Failures::default(),
-            state,
+            sinks,
             pause: None,
         })
     }
@@ -84,7 +100,7 @@ impl Engine {
         let worked = self.jobs.take_jobs(&mut self.endpoint, self.now, frames);
         self.take_events();
         if let Some(saved) = self.endpoint.poll_saved_state(self.now) {
-            saved_state::save_endpoint(&self.state, saved);
+            saved_state::save_endpoint(&self.sinks.state, saved);
         }
         worked
     }
@@ -124,12 +140,17 @@ impl Engine {
         })
     }
 
+    /// This comes before any frame is delivered, so that a firewall knows its sender's groups.
     pub(super) fn take_events(&mut self) {
+        let is_paused = self.pause.is_some();
+        self.sinks.groups.follow(&mut self.endpoint, is_paused);
         while let Some(event) = self.endpoint.poll_event() {
             match (&event, &self.pause) {
                 (Event::Revoked { .. }, _) => {
-                    saved_state::save_revocations(&self.state, &self.endpoint);
+                    saved_state::save_revocations(&self.sinks.state, &self.endpoint);
+                    (self.sinks.on_site_news)();
                 }
+                (Event::Policy { .. }, _) => (self.sinks.on_site_news)(),
                 (Event::Established { name, .. }, Some(pause)) => pause.end(name),
                 _ => {}
             }
@@ -143,6 +164,7 @@ impl Engine {
     pub(crate) fn pause(&mut self, end: PauseEnd) {
         self.take_events();
         self.endpoint.close(self.now);
+        self.sinks.groups.follow(&mut self.endpoint, true);
         self.pause = Some(Pause::new(end, self.failures.former_peers()));
     }
 
@@ -159,7 +181,8 @@ impl Engine {
     pub(crate) fn close(&mut self) {
         self.take_events();
         self.endpoint.close(self.now);
-        saved_state::save_endpoint(&self.state, self.endpoint.saved_state(self.now));
+        self.sinks.groups.follow(&mut self.endpoint, true);
+        saved_state::save_endpoint(&self.sinks.state, self.endpoint.saved_state(self.now));
     }
 
     pub(crate) fn set_cpu_percent(&mut self, percent: u8) {

@@ -6,6 +6,7 @@ mod budget;
 pub(crate) mod engine;
 mod event_log;
 pub(crate) mod failures;
+pub(crate) mod group_sets;
 mod job_runner;
 pub(crate) mod losses;
 mod mover;

@@ -163,11 +163,11 @@ impl FrameMover {
         let mut handle = |frame: &mut [u8], is_cll: bool| {
             let plain = access.with(|engine| {
                 let plain = if is_cll { engine.open(frame) } else { engine.admit(frame) };
+                engine.take_events();
                 while let Some(queued) = engine.endpoint.poll_delivery() {
                     self.coalescer.push(&queued, &mut write);
                 }
                 self.queued += transmit_queued(&mut self.ring.sender, &mut engine.endpoint);
-                engine.take_events();
                 plain
             });
             plain.inspect(|plain| self.coalescer.push(plain, &mut write));

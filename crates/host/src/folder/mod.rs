@@ -3,6 +3,7 @@
 pub(crate) mod config;
 pub(crate) mod paths;
 pub(crate) mod saved_state;
+pub(crate) mod site;
 pub(crate) mod state;
 pub(crate) mod validity;
 
@@ -21,6 +22,7 @@ use self::{
         CA_CERTIFICATE, CONFIG, DHCP_SECRET, HOST_CERTIFICATE, HOST_KEY, LEASE_CERTIFICATE,
         LEASE_KEY, Paths, REVOKED, is_present,
     },
+    site::{Renewal, Site},
     validity::Validity,
 };
 use crate::{
@@ -35,6 +37,8 @@ pub(crate) struct Folder {
     pub(crate) credentials: Credentials,
     pub(crate) validity: Validity,
     pub(crate) revocations: Vec<RevocationList>,
+    /// As much of it as counts.
+    pub(crate) site: Site,
     pub(crate) exposed_key: Option<Finding>,
     /// See [`digests`].
     pub(crate) digests: BTreeMap<String, String>,
@@ -45,12 +49,30 @@ impl Folder {
         // First, so that a file which changes meanwhile shows as not loaded.
         let digests = digests(paths);
         let config = Config::load(&paths.config.join(CONFIG))?;
-        let (trust, certificate, validity) = load_certificates(paths)?;
-        let credentials = load_key(paths, certificate, trust)?;
+        Ok(Self { digests, ..Self::assemble(paths, config, Site::load(paths)?)? })
+    }
+
+    /// Reads the certificates and keys, and joins them with `config` and `site`. The digests are
+    /// left empty.
+    pub(crate) fn assemble(
+        paths: &Paths,
+        mut config: Config,
+        mut site: Site,
+    ) -> Result<Self, Error> {
+        let (trust, certificate, validity) = load_certificates(paths, Some(&config), &mut site)?;
+        let mut revocations = load_revocations(paths, &trust)?;
+        let mut credentials = load_key(paths, certificate.clone(), trust, &site)?;
         check_addresses(paths, &config, &credentials)?;
-        let revocations = load_revocations(paths, credentials.trust())?;
-        let exposed_key = exposed_key(paths);
-        Ok(Self { config, credentials, validity, revocations, exposed_key, digests })
+        if let Some(policy) = &site.policy {
+            config.follow(policy, Some(&credentials))?;
+        }
+        if !config.retired_roots.is_empty() {
+            let trust = site::without_retired(credentials.trust(), &config, &certificate)?;
+            revocations.retain(|list| trust.issuer_ids().contains(&list.issuer_id()));
+            credentials = load_key(paths, certificate, trust, &site)?;
+        }
+        let (exposed_key, digests) = (exposed_key(paths), BTreeMap::new());
+        Ok(Self { config, credentials, validity, revocations, site, exposed_key, digests })
     }
 }
 
@@ -65,12 +87,19 @@ pub(crate) fn digests(paths: &Paths) -> BTreeMap<String, String> {
     names.into_iter().filter_map(of).collect()
 }
 
+/// The bundle and the host's certificate in use, both with what counts of `site`.
 pub(crate) fn load_certificates(
     paths: &Paths,
+    config: Option<&Config>,
+    site: &mut Site,
 ) -> Result<(TrustBundle, Certificate, Validity), Error> {
-    let trust = TrustBundle::load(&paths.trust())?;
-    let certificate = Certificate::load(&paths.certificate())?;
-    let validity = Validity::find(paths, &certificate, &trust)?;
+    let bundle = TrustBundle::load(&paths.trust())?;
+    let first = Certificate::load(&paths.certificate())?;
+    let lan = config.map(|config| config.protocol.lan.as_str());
+    let trust = site.narrow(&first, &bundle, lan).in_file(&paths.trust())?;
+    let certificate = site.renewal.as_ref().map_or(first, |renewal| renewal.certificate.clone());
+    let renews = config.and_then(|config| config.auto_renew).unwrap_or(site.renewal.is_some());
+    let validity = Validity::find(paths, &certificate, &trust, site.renewal.as_ref(), renews)?;
     Ok((trust, certificate, validity))
 }
 
@@ -78,13 +107,39 @@ pub(crate) fn load_key(
     paths: &Paths,
     certificate: Certificate,
     trust: TrustBundle,
+    site: &Site,
 ) -> Result<Credentials, Error> {
     let file = paths.config.join(HOST_KEY);
     let credentials = match Credentials::new(certificate, PrivateKey::load(&file)?, trust) {
         Err(error @ ConfigError::KeyMismatch(_)) => Err(error).in_file(&file),
         other => other.in_file(&paths.certificate()),
     };
-    add_dhcp_keys(paths, credentials?)
+    match (credentials?, &site.renewal) {
+        (credentials, Some(renewal)) => add_renewed_dhcp_keys(paths, credentials, renewal),
+        (credentials, None) => add_dhcp_keys(paths, credentials),
+    }
+}
+
+fn add_renewed_dhcp_keys(
+    paths: &Paths,
+    credentials: Credentials,
+    renewal: &Renewal,
+) -> Result<Credentials, Error> {
+    let file = Renewal::file(paths);
+    if let Some(certificate) = &renewal.lease_certificate {
+        // The folder's master keys stay, for the clients that an earlier CA has certified.
+        let mut masters = MasterKey::all_from_pem(&renewal.text).in_file(&file)?;
+        let mut earlier = MasterKey::load_all(&paths.config.join(DHCP_SECRET))?;
+        earlier.retain(|key| !masters.contains(key));
+        masters.append(&mut earlier);
+        let key = PrivateKey::load(&paths.config.join(LEASE_KEY))?;
+        credentials.with_dhcp_server(certificate.clone(), key, masters).in_file(&file)
+    } else if credentials.certificate().roles().contains(&Role::DhcpClient) {
+        let key = ClientKey::from_pem(&renewal.text).in_file(&file)?;
+        credentials.with_dhcp_client(key).in_file(&file)
+    } else {
+        add_dhcp_keys(paths, credentials)
+    }
 }
 
 fn add_dhcp_keys(paths: &Paths, credentials: Credentials) -> Result<Credentials, Error> {

@@ -51,7 +51,8 @@ impl Paths {
 
     /// The folders that a reload reads: the host's, and those that its files are links into.
     pub(crate) fn readable(&self) -> Vec<PathBuf> {
-        let files = [CONFIG, CA_CERTIFICATE, HOST_CERTIFICATE, HOST_KEY, REVOKED].into_iter();
+        let files =
+            [CONFIG, CA_CERTIFICATE, HOST_CERTIFICATE, HOST_KEY, REVOKED, POLICY].into_iter();
         let files = files.chain([DHCP_SECRET, LEASE_CERTIFICATE, LEASE_KEY]);
         // The whole folder, since renewing a file replaces it.
         let folder = |name| Some(self.config.join(name).canonicalize().ok()?.parent()?.to_owned());
@@ -62,12 +63,16 @@ impl Paths {
         self.runtime.join("lock")
     }
 
+    pub(crate) fn make_folders(&self) -> Result<(), Error> {
+        [&self.state, &self.runtime].into_iter().try_for_each(|folder| {
+            DirBuilder::new().recursive(true).mode(0o700).create(folder).in_file(folder)
+        })
+    }
+
     /// Takes the lock on the state, which lasts while the file is open. `None` if another process
     /// holds it.
     pub(crate) fn lock(&self) -> Result<Option<File>, Error> {
-        for folder in [&self.state, &self.runtime] {
-            DirBuilder::new().recursive(true).mode(0o700).create(folder).in_file(folder)?;
-        }
+        self.make_folders()?;
         let path = self.lock_file();
         let file = File::options().create(true).append(true).mode(0o600).open(&path);
         let file = file.in_file(&path)?;

@@ -8,14 +8,17 @@ use std::{
 
 use cll_pki::{Certificate, Role, TrustBundle, rfc3339};
 
-use super::paths::{LEASE_CERTIFICATE, Paths};
+use super::{
+    paths::{LEASE_CERTIFICATE, Paths},
+    site::Renewal,
+};
 use crate::{
     error::{Error, InFile},
     findings::{Finding, Kind, Verdict},
 };
 
 /// How long before the end of a certificate the warnings begin.
-pub(crate) const NOTICE: Duration = Duration::from_secs(30 * 86_400);
+const NOTICE: Duration = Duration::from_secs(30 * 86_400);
 
 #[derive(Debug, Clone)]
 pub(crate) struct Validity {
@@ -34,6 +37,8 @@ pub(crate) struct Window {
     is_ca: bool,
     start: SystemTime,
     pub(crate) end: SystemTime,
+    /// Set if an issuer renews it. The warnings then begin only at this time.
+    overdue_at: Option<SystemTime>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -51,14 +56,17 @@ impl Validity {
         paths: &Paths,
         certificate: &Certificate,
         trust: &TrustBundle,
+        renewal: Option<&Renewal>,
+        renews: bool,
     ) -> Result<Self, Error> {
+        let file = renewal.map_or_else(|| paths.certificate(), |_| Renewal::file(paths));
         let mut authorities = trust.certificates().to_vec();
         let (start, end) = (certificate.not_before(), certificate.not_after());
         let now = SystemTime::now().max(start).min(end);
         let times = [now, start].into_iter().chain(authorities.iter().map(Certificate::not_before));
         let mut times = times.filter(|&time| trust.verify(certificate, Role::Host, time).is_ok());
         let time = times.next().unwrap_or(now);
-        trust.verify(certificate, Role::Host, time).in_file(&paths.certificate())?;
+        trust.verify(certificate, Role::Host, time).in_file(&file)?;
 
         // Names may repeat in a bundle. So CAs are added, the longest lasting first, until they
         // are enough.
@@ -69,13 +77,18 @@ impl Validity {
         };
         let all = authorities.len() - 1; // a bundle is never empty
         let last = (0..all).find(completes_chain).unwrap_or(all);
-        // A damaged one is reported where its key is read.
-        let file = paths.config.join(LEASE_CERTIFICATE);
-        let lease_key = Certificate::load(&file).ok();
+        let lease_key = match renewal.and_then(|renewal| renewal.lease_certificate.as_ref()) {
+            Some(renewed) => Some(Window::new(file.clone(), renewed, renews)),
+            None => {
+                // A damaged one is reported where its key is read.
+                let file = paths.config.join(LEASE_CERTIFICATE);
+                Certificate::load(&file).ok().map(|found| Window::new(file, &found, false))
+            }
+        };
         Ok(Self {
-            lease_key: lease_key.map(|certificate| Window::new(file, &certificate)),
-            host: Window::new(paths.certificate(), certificate),
-            ca: Window::new(paths.trust(), &authorities[last]),
+            lease_key,
+            host: Window::new(file, certificate, renews),
+            ca: Window::new(paths.trust(), &authorities[last], false),
         })
     }
 
@@ -100,16 +113,25 @@ impl Validity {
 }
 
 impl Window {
-    fn new(file: PathBuf, certificate: &Certificate) -> Self {
+    fn new(file: PathBuf, certificate: &Certificate, renews: bool) -> Self {
         let (start, end) = (certificate.not_before(), certificate.not_after());
         let (name, is_ca) = (certificate.name().to_owned(), certificate.is_authority());
-        Self { file, name, is_ca, start, end }
+        Self {
+            file,
+            name,
+            is_ca,
+            start,
+            end,
+            overdue_at: renews.then(|| certificate.overdue_time()),
+        }
     }
 
     pub(crate) fn phase(&self, now: SystemTime) -> Phase {
         match self.end.duration_since(now) {
             _ if now < self.start => Phase::NotYetValid,
-            Ok(left) if left > NOTICE => Phase::Valid,
+            Ok(left) if self.overdue_at.map_or(left > NOTICE, |overdue| now < overdue) => {
+                Phase::Valid
+            }
             Ok(_) => Phase::Ending,
             Err(_) => Phase::Expired,
         }
@@ -135,6 +157,10 @@ impl Window {
             }
             Phase::NotYetValid => early.problem(format!(
                 "{subject} is not yet valid: it runs {window}; correct the clock"
+            )),
+            Phase::Ending if self.overdue_at.is_some() => ending.problem(format!(
+                "{subject} ends at {end}, and its renewal is overdue; check that `clld cert serve` \
+                 runs on this LAN"
             )),
             Phase::Ending => ending.problem(format!(
                 "{subject} ends within 30 days, at {end}; {remedy}, and run `clld reload`"

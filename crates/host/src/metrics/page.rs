@@ -17,7 +17,7 @@ use prometheus_client::{
 use crate::{
     control::status::{Peer, Status, peer_state_name},
     findings::Kind,
-    folder::validity::NOTICE,
+    folder::validity::{Phase, Validity, Window},
 };
 
 /// Only this many peers, the first by name, have series of their own.
@@ -28,8 +28,7 @@ const MAX_PEERS: usize = 256;
 pub(crate) struct Report {
     pub(crate) status: Status,
     pub(crate) is_link_up: bool,
-    pub(crate) certificate_end: SystemTime,
-    pub(crate) ca_end: SystemTime,
+    pub(crate) validity: Validity,
     pub(crate) peer_states: Vec<PeerState>,
 }
 
@@ -65,19 +64,21 @@ impl Report {
         });
         page.family("findings", "The findings of each kind.", by_kind)?;
 
-        let ends = [("host", self.certificate_end), ("ca", self.ca_end)];
-        let by_end = |value: fn(SystemTime) -> u64| {
-            ends.map(|(whose, end)| ([("certificate", whose)], value(end)))
+        let ends = [("host", &self.validity.host), ("ca", &self.validity.ca)];
+        let by_end = |value: fn(&Window) -> u64| {
+            ends.map(|(whose, window)| ([("certificate", whose)], value(window)))
         };
         page.family(
             "certificate_expiry_timestamp_seconds",
             "When a certificate ends.",
-            by_end(|end| end.duration_since(UNIX_EPOCH).unwrap_or_default().as_secs()),
+            by_end(|it| it.end.duration_since(UNIX_EPOCH).unwrap_or_default().as_secs()),
         )?;
         page.family(
             "certificate_expiring",
-            "Whether a certificate has 30 days or less left.",
-            by_end(|end| (end <= SystemTime::now() + NOTICE).into()),
+            "Whether a certificate has 30 days or less left, or its automatic renewal is overdue.",
+            by_end(|it| {
+                matches!(it.phase(SystemTime::now()), Phase::Ending | Phase::Expired).into()
+            }),
         )
     }
 

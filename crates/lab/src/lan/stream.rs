@@ -128,6 +128,11 @@ impl Stream {
         self.tally.bytes.load(SeqCst)
     }
 
+    /// How many of the datagrams sent have not arrived.
+    pub fn lost(&self) -> u64 {
+        self.tally.sent.load(SeqCst) - self.tally.arrived.load(SeqCst)
+    }
+
     /// Panics if anything has arrived wrong or twice, or the connection has broken.
     #[track_caller]
     pub fn assert_sound(&self) {

@@ -14,6 +14,7 @@ use crate::{
         config::Config,
         paths::{CONFIG, HOST_KEY, Paths},
         saved_state,
+        site::Site,
         validity::{Phase, Validity},
     },
     network::interface,
@@ -31,7 +32,7 @@ pub(super) struct Host {
 pub(super) fn check(checkup: &mut Checkup<'_>) -> Host {
     let (paths, file) = (checkup.paths, checkup.paths.config.join(CONFIG));
     let config = checkup.require("config", Config::load(&file));
-    let (credentials, validity) = certificates_and_key(checkup);
+    let (credentials, validity) = certificates_and_key(checkup, config.as_ref());
     if let Some(config) = &config {
         let covered =
             credentials.iter().try_for_each(|own| folder::check_addresses(paths, config, own));
@@ -45,13 +46,18 @@ pub(super) fn check(checkup: &mut Checkup<'_>) -> Host {
     Host { config, credentials }
 }
 
-fn certificates_and_key(checkup: &mut Checkup<'_>) -> (Option<Credentials>, Option<Validity>) {
+fn certificates_and_key(
+    checkup: &mut Checkup<'_>,
+    config: Option<&Config>,
+) -> (Option<Credentials>, Option<Validity>) {
     let paths = checkup.paths;
-    let loaded = checkup.require("certificate", folder::load_certificates(paths));
+    let mut site = checkup.require("state", Site::load(paths)).unwrap_or_default();
+    let loaded =
+        checkup.require("certificate", folder::load_certificates(paths, config, &mut site));
     let Some((trust, certificate, validity)) = loaded else { return (None, None) };
     checkup.add(validity.findings(SystemTime::now()));
     checkup.require("revocation", folder::load_revocations(paths, &trust));
-    let credentials = checkup.require("key", folder::load_key(paths, certificate, trust));
+    let credentials = checkup.require("key", folder::load_key(paths, certificate, trust, &site));
     match folder::exposed_key(paths) {
         None if credentials.is_some() => {
             let file = paths.config.join(HOST_KEY);

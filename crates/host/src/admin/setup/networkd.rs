@@ -50,7 +50,7 @@ pub(super) fn plan(interface: &Interface, path: &Path, text: &str) -> Result<Han
     // It sorts before `tap_file`, and does not outlast a reboot.
     let paused_file = format!("/run/systemd/network/00-{tap}-paused.network");
     let reload = Step::run(&["networkctl", "reload"]);
-    
+
     Ok(Handover {
         addresses,
         uses_dhcp,

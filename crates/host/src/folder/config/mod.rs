@@ -1,10 +1,13 @@
 //! `clld.toml`.
 
+pub(crate) mod policy;
 mod values;
 
 use std::{
+    collections::BTreeSet,
     net::{IpAddr, SocketAddr},
     path::Path,
+    sync::Arc,
     thread,
 };
 
@@ -12,7 +15,9 @@ use cll_proto::{Cipher, Defence, Mode, OVERHEAD, PostQuantum};
 use ipnet::IpNet;
 use serde::{Deserialize, de};
 
-use self::values::{Ethertype, InterfaceName, LegacyKeys, LinkName, Listen, Parsed, Puzzle, Span};
+use self::values::{
+    Ethertype, InterfaceName, LegacyKeys, LinkName, Listen, Parsed, Puzzle, Span, Subnet,
+};
 use crate::{
     address::Address,
     error::{Error, InFile, fail},
@@ -41,7 +46,14 @@ pub(crate) struct Config {
     pub(crate) workers: Option<u8>,
     pub(crate) cpu_percent: u8,
     pub(crate) metrics: Option<SocketAddr>,
+    /// Without a value the host renews if an issuer answers, and does not count on that.
+    pub(crate) auto_renew: Option<bool>,
     pub(crate) protocol: cll_proto::Config,
+    /// The keys of the roots that the site policy has retired.
+    pub(crate) retired_roots: Vec<[u8; 32]>,
+    /// The file as it was read, so that a new policy does not bring in edits that await a reload.
+    text: Arc<str>,
+    from_policy: BTreeSet<&'static str>,
 }
 
 #[derive(Deserialize)]
@@ -73,6 +85,9 @@ struct Keys {
     post_quantum: Option<Parsed<PostQuantum>>,
     lan: Option<String>,
     min_protocol: Option<u8>,
+    auto_renew: Option<bool>,
+    #[serde(default)]
+    legacy_subnets: Vec<Parsed<Subnet>>,
     #[serde(default)]
     pass_ethertypes: Vec<Ethertype>,
     #[serde(default)]
@@ -90,8 +105,13 @@ impl Config {
         Self::parse(&cll_pki::files::read_text(path)?).in_file(path)
     }
 
+    /// The settings of `clld.toml` alone.
+    pub(crate) fn without_policy(&self) -> Result<Self, Error> {
+        Self::parse(&self.text)
+    }
+
     fn parse(text: &str) -> Result<Self, Error> {
-        let text = text.replace("\r\n", "\n").replace('\r', "\n");
+        let text = normalise(text);
         if let Some(version) = read::<Versioned>(&text)?.version.filter(|&found| found != VERSION) {
             fail!("version {version} is not known to this clld, which reads {VERSION}; upgrade it");
         }
@@ -117,6 +137,7 @@ impl Config {
         protocol.min_protocol = keys.min_protocol.unwrap_or(protocol.min_protocol);
         protocol.pass_ethertypes = keys.pass_ethertypes.into_iter().map(Into::into).collect();
         protocol.legacy = keys.legacy.into_iter().map(Into::into).collect();
+        protocol.legacy_subnets = keys.legacy_subnets.iter().map(|subnet| subnet.0.0).collect();
         let cpu_percent @ 1..=100 = keys.cpu_percent.unwrap_or(25) else {
             fail!("cpu_percent is out of range; use 1 to 100");
         };
@@ -146,7 +167,11 @@ impl Config {
             offload: keys.offload.unwrap_or(true),
             xdp: keys.xdp.unwrap_or(false),
             metrics: keys.metrics.map(|address| address.0.0),
+            auto_renew: keys.auto_renew,
             protocol,
+            retired_roots: Vec::new(),
+            text: text.into(),
+            from_policy: BTreeSet::new(),
         })
     }
 
@@ -170,6 +195,10 @@ impl Config {
 /// Most cores are left to the programs that send, since the workers take turns at the cipher.
 fn workers_for(cores: usize) -> u8 {
     (1 + cores / 4).min(4) as u8
+}
+
+fn normalise(text: &str) -> String {
+    text.replace("\r\n", "\n").replace('\r', "\n")
 }
 
 fn read<T: de::DeserializeOwned>(text: &str) -> Result<T, Error> {

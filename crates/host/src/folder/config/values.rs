@@ -151,3 +151,30 @@ impl FromStr for BareAddress {
         }
     }
 }
+
+pub(super) struct Subnet(pub(super) ipnet::Ipv4Net);
+
+impl FromStr for Subnet {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self, Error> {
+        match text.trim().parse::<ipnet::Ipv4Net>() {
+            Ok(subnet) if subnet == subnet.trunc() => Ok(Self(subnet)),
+            _ => fail!("{text:?} is not an IPv4 subnet; write it like 192.0.2.64/28"),
+        }
+    }
+}
+
+/// The SHA-256 of a public key.
+pub(super) struct Fingerprint(pub(super) [u8; 32]);
+
+impl FromStr for Fingerprint {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self, Error> {
+        match hex::FromHex::from_hex(text.trim()) {
+            Ok(key) => Ok(Self(key)),
+            Err(_) => fail!("{text:?} is not a key's SHA-256; copy it from `clld cert inspect`"),
+        }
+    }
+}
