@@ -84,6 +84,10 @@ stop_managers() {
     rm -rf /etc/{netplan,network/interfaces.d,NetworkManager/system-connections,systemd/network}/* \
         /run/{NetworkManager,systemd/network,systemd/netif/{links,leases}}/* /etc/resolv.conf \
         /var/lib/{dhcp,NetworkManager}/*
+    if rm /run/udev/rules.d/*netplan* 2>/dev/null; then # they keep NetworkManager off the interface
+        udevadm control --reload
+        udevadm trigger --settle --action=add "/sys/class/net/$nic"
+    fi
     ip address flush dev $nic
     ip link set $nic down mtu 1500
 }

@@ -102,6 +102,8 @@ build_lans() {
 
 # Records the frames from the MAC $2 on the TAP $1, until check_capture.
 start_capture() {
+    # A scenario that failed may have left its own running.
+    rm -f "$work/capture.pcap"
     tcpdump -Z root -Ui "$1" -w "$work/capture.pcap" ether src "$2" 2>"$work/capture.log" &
     capture=$!
     wait_until grep -qs listening "$work/capture.log"
@@ -179,11 +181,6 @@ cut_power() {
 }
 
 monitor() { echo "$*" >"$work/monitor.in"; }
-
-is_suspended() {
-    monitor info status
-    [[ $(tail -2 "$work/monitor.out") == *suspended* ]]
-}
 
 read_answer() {
     local line

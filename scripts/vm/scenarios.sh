@@ -162,9 +162,8 @@ scenario_laptop() {
 
     say "a suspend"
     start_capture tap0 "$builtin_mac"
-    guest 'systemd-run --quiet --on-active=1 --timer-property=AccuracySec=1ms sh -c "echo mem >/sys/power/state"'
-    wait_until is_suspended
-    monitor system_wakeup
+    # Suspend to idle, as current laptops do. This guest does not come back from QEMU's S3.
+    guest 'rtcwake --mode freeze --seconds 15 >/dev/null'
     guest 'wait_until shows "suspend exit" dmesg; check_protected ens8'
     check_capture
     guest 'clld setup --undo >/dev/null; check_plain ens8'
@@ -245,4 +244,30 @@ scenario_services() {
         wait_until shows "reloaded" journalctl -u cll-gate; fetch 9443'
     guest 'systemctl stop lab-tls lab-solver; systemctl --quiet disable --now beacond cll-gate osrtlp@essay
         refuses systemctl --quiet is-failed beacond cll-gate osrtlp@essay; rm -r /var/lib/{beacond,osrtlp}'
+}
+
+# First the guest joins at an issuer on the gateway. Then it runs the issuer's unit itself.
+scenario_issuer() {
+    local token issuer ca=$work/share/clld-ca
+    guest 'use_manager networkd dhcp; check_plain ens8; rm -rf /etc/clld/* /var/lib/clld'
+    # The lab's CA has certified the guest's MAC for the other scenarios.
+    cp -rT "$work/ca" "$ca" && rm "$ca/records.db"
+    token=$(clld cert invite --ca "$ca" --name newcomer --dhcp --group staff | grep -o 'cll1\w*')
+    ip netns exec office clld cert serve --ca "$ca" --dir "$work/gateway" --valid-for 90s &>"$work/issuer.log" &
+    issuer=$!
+    guest "clld join --interface ens8 --token $token; clld setup >/dev/null; check_protected ens8
+        wait_until test -s /var/lib/clld/renewed.pem"
+    kill "$issuer"
+
+    
+    copy_share
+    guest 'cp -r /lab/clld-ca /var/lib; systemctl --quiet enable --now clld-issuer
+        wait_until shows "is serving on ens8" journalctl -u clld-issuer
+        echo "post_quantum = \"require\"" >/lab/site.toml; clld cert policy --ca /var/lib/clld-ca /lab/site.toml >/dev/null
+        wait_until shows "require, from policy" clld status
+        wait_until shows current clld cert list --ca /var/lib/clld-ca'
+    wait_until test -s "$work/gateway/state/policy.pem"
+    guest 'systemctl --quiet disable --now clld-issuer; clld setup --undo >/dev/null; rm -r /var/lib/clld{,-ca}; check_plain ens8'
+    rm "$work/gateway/state/policy.pem"
+    restart_gateway
 }
