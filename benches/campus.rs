@@ -6,10 +6,6 @@ use cll_lab::campus;
 use cll_proto::Config;
 
 fn main() {
-    for version in [2, 1] {
-        let mut config = Config::default();
-        config.max_protocol = version;
-        let outcome = campus::start_together(1000, 10, &config, Duration::from_secs(30));
-        println!("version {version}: {outcome:?}");
-    }
+    let outcome = campus::start_together(1000, 10, &Config::default(), Duration::from_secs(30));
+    println!("{outcome:?}");
 }
