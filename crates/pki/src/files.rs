@@ -63,6 +63,10 @@ impl<'a> NewFile<'a> {
 }
 
 /// Creates a file that must not exist, fills it and syncs it. A failure leaves no file.
+#[cfg_attr(
+    not(unix),
+    expect(unused_variables, reason = "there a file has its folder's access list")
+)]
 fn create<T>(
     path: &Path,
     secret: bool,
