@@ -162,8 +162,9 @@ scenario_laptop() {
 
     say "a suspend"
     start_capture tap0 "$builtin_mac"
-    # Suspend to idle, as current laptops do. This guest does not come back from QEMU's S3.
-    guest 'rtcwake --mode freeze --seconds 15 >/dev/null'
+    # This guest never wakes from QEMU's own sleep. So the kernel suspends every process, device and
+    # core, waits five seconds in place of calling the firmware, and resumes them.
+    guest 'echo core >/sys/power/pm_test; echo mem >/sys/power/state'
     guest 'wait_until shows "suspend exit" dmesg; check_protected ens8'
     check_capture
     guest 'clld setup --undo >/dev/null; check_plain ens8'
