@@ -1,6 +1,6 @@
 //! From the wire to the host. The cheapest checks come first.
 
-use std::{borrow::Cow, sync::Arc};
+use std::{borrow::Cow, sync::Arc, time::Duration};
 
 use cll_pki::Mac;
 
@@ -20,6 +20,9 @@ use crate::{
     session::{Content, Keys},
     wire::{ETHERNET_LEN, Ethernet, Kind, Message, sealed},
 };
+
+/// An Unreachable is ignored if its sender's unicast has arrived this recently.
+const JUST_HEARD: Duration = Duration::from_millis(100);
 
 impl Endpoint {
     /// Takes an Ethernet frame from the wire, and returns the plain frame for the host if it
@@ -98,6 +101,11 @@ impl Endpoint {
             Kind::Unreachable if is_broadcast => {
                 let mut body = message.body();
                 (body.mac()? == cx.mac()).then_some(()).ok_or(DropReason::NotForUs)?;
+                // Its unicast does arrive. We were only slow to read it, as after a suspend.
+                let heard_at = peers.get(source).and_then(|peer| peer.heard_at());
+                if heard_at.is_some_and(|at| cx.now() < at + JUST_HEARD) {
+                    return Ok(None);
+                }
                 let header = Ethernet { destination: cx.mac(), ..header };
                 self.receive_copy(source, header.frame(body.0));
             }

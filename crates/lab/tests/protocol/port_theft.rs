@@ -85,3 +85,18 @@ fn a_report_cannot_be_forged_or_replayed() {
     }
     assert_eq!(sim[BOB].endpoint.port_stolen_at(), Some(accepted_at));
 }
+
+#[test]
+fn a_host_that_wakes_to_a_queue_of_probes_and_reports_sees_no_theft() {
+    let mut sim = connected(|_| {});
+    let asleep_from = sim.wire.len();
+    sim.block(|_| true);
+    stream(&mut sim, 2);
+    assert!(!sent(&sim, UNREACHABLE).is_empty());
+    let queued = sim.wire.split_off(asleep_from);
+    queued
+        .iter()
+        .filter(|frame| sender(frame) == ALICE)
+        .for_each(|frame| sim.inject_at(BOB, frame));
+    assert!(reports(&sim).is_empty());
+}
