@@ -177,7 +177,9 @@ impl Work {
 
     fn add_verdict(&mut self, verdict: &Report, is_new: bool, url: &str) {
         self.handed_in = true;
-        self.headline = if self.running && !is_new { "Sending again" } else { "Handed in" };
+        // The solver takes a moment to end after its upload, and quitting then loses nothing.
+        self.running &= !is_new;
+        self.headline = if self.running { "Sending again" } else { "Handed in" };
         if self.badge.tone != "bad" {
             self.badge =
                 remark(if verdict.on_time { "good" } else { "bad" }, verdict.status().label());
