@@ -1,6 +1,10 @@
 //! The protocol core alone: sealing and opening beside the bare cipher, a handshake, and a flood.
 
-use std::time::Duration;
+use std::{
+    sync::Mutex,
+    thread,
+    time::{Duration, Instant},
+};
 
 use cll_lab::{
     crowd::Crowd,
@@ -10,6 +14,7 @@ use cll_lab::{
 };
 use cll_proto::{
     Cipher, Endpoint, HEADROOM, OVERHEAD,
+    fast_path::FastPath,
     pki::{KeyType, PrivateKey},
 };
 use criterion::{BatchSize, Criterion, Throughput};
@@ -75,6 +80,53 @@ fn frames(criterion: &mut Criterion) {
                 bencher.iter(|| assert!(carry(&mut hosts, &mut buffer, &plain)));
             });
         }
+    }
+}
+
+/// One worker of each host: it seals and opens 64 KB at a time, as for a TCP stream.
+fn stream(hosts: &Mutex<[Endpoint; 2]>, rounds: usize) {
+    let (plain, now) = (packets::udp(1, 2, &[7; 1380]), start());
+    let (mut sending, mut receiving) = (FastPath::default(), FastPath::default());
+    let mut frames = vec![0; 45 * (plain.len() + OVERHEAD)];
+    for _ in 0..rounds {
+        let refill = |fast_path: &mut _| hosts.lock().unwrap()[0].share(now, fast_path, &plain);
+        let mut sealer = sending.sealer(now.monotonic, &plain, refill).unwrap();
+        sealer.reserve(45);
+        for frame in frames.chunks_mut(plain.len() + OVERHEAD) {
+            frame[HEADROOM..][..plain.len()].copy_from_slice(&plain);
+            sealer.seal(frame, plain.len()).unwrap();
+        }
+        receiving.open_datagrams(now.monotonic, &mut frames, |opened| {
+            // A thread that was not scheduled for a while finds its frames behind the window.
+            let _ =
+                opened.map_err(|deferred| hosts.lock().unwrap()[1].handle_deferred(now, deferred));
+        });
+    }
+}
+
+/// Two threads beside one. The turns alternate, since only ratios within a turn mean anything.
+fn threads() {
+    let [first, second] = [(); 2].map(|()| {
+        let mut hosts = endpoints(Cipher::Aes256Gcm);
+        connect(&mut hosts);
+        Mutex::new(hosts)
+    });
+    let rate = |sessions: &[&Mutex<[Endpoint; 2]>]| {
+        let began = Instant::now();
+        thread::scope(|scope| {
+            sessions.iter().for_each(|hosts| _ = scope.spawn(|| stream(hosts, 4000)))
+        });
+        sessions.len() as f64 / began.elapsed().as_secs_f64()
+    };
+    let (mut shared, mut apart) = (Vec::new(), Vec::new());
+    for _ in 0..21 {
+        let one = rate(&[&first]);
+        shared.push(rate(&[&first, &first]) / one);
+        apart.push(rate(&[&first, &second]) / one);
+    }
+    for (name, mut ratios) in [("one session", shared), ("a session each", apart)] {
+        ratios.sort_by(f64::total_cmp);
+        println!("two threads on {name}: {:.2} times one thread", ratios[ratios.len() / 2]);
     }
 }
 
@@ -146,6 +198,9 @@ fn flood(criterion: &mut Criterion) {
 }
 
 fn main() {
+    if std::env::args().any(|argument| argument == "threads") {
+        return threads();
+    }
     let mut criterion = Criterion::default().configure_from_args();
     frames(&mut criterion);
     crowd(&mut criterion);

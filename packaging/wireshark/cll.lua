@@ -1,7 +1,7 @@
 -- Wireshark's view of CLL frames and beacons. docs/protocol.md and docs/beacons.md have the layouts.
 -- It verifies nothing: whatever it shows may be forged.
 
-local ETHERTYPE, BEACON_PORT, VERSION = 0x07d0, 7208, 1
+local ETHERTYPE, BEACON_PORT, DATAGRAM_PORT, VERSION = 0x07d0, 7208, 7209, 1
 local TAG_LEN, HASH_LEN = 16, 32
 -- A sealed frame can hold a handshake. Nothing honest goes deeper than this.
 local MAX_DEPTH = 3
@@ -15,7 +15,7 @@ local KINDS = {
     "Credential", "Who are you", "Manifest", "Part", "DHCP from client", "DHCP from server",
     "Inventory", "Fetch", "Chunk", "Compressed",
     "Solicitation", "Advertisement", "KEM key", "KEM ciphertext", "Unreachable",
-    "Enrolment",
+    "Enrolment", "UDP probe", "UDP answer",
     [32] = "Beacon", [33] = "Beacon certificate", [34] = "Beacon header", [35] = "Beacon part",
     [36] = "Beacon request",
 }
@@ -49,6 +49,7 @@ field("uint32", "lifetime", "Lifetime of the keys in seconds")
 field("bytes", "certificate", "Certificate")
 field("uint16", "extension", "Extension", base.DEC, EXTENSIONS)
 field("bool", "features.hybrid_keys", "Offers hybrid keys", 8, nil, 1)
+field("bool", "features.udp", "Takes UDP", 8, nil, 2)
 field("uint16", "features.link_mtu", "MTU of the link")
 field("bytes", "features.lan", "LAN id")
 field("uint32", "features.epoch", "Epoch", base.HEX)
@@ -174,7 +175,7 @@ local function show_extensions(all)
         elseif name == "Clock" then
             value:show_time("timestamp", 1e6)
         elseif name == "Features" then
-            value:show("features.hybrid_keys", 1)
+            value.tree:add(fields["features.udp"], (value:show("features.hybrid_keys", 1)))
             value:show("features.link_mtu", 2)
             value:show("features.lan", 8)
             value:show("features.epoch", 4)
@@ -392,3 +393,4 @@ end
 DissectorTable.get("ber.oid"):add("1.3.6.1.5.5.7.8.12", mac_name)
 ethertypes:add(ETHERTYPE, cll)
 DissectorTable.get("udp.port"):add(BEACON_PORT, cll)
+DissectorTable.get("udp.port"):add(DATAGRAM_PORT, Dissector.get("eth_withoutfcs"))

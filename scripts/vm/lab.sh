@@ -11,6 +11,7 @@
 builtin_mac=02:00:00:00:00:01
 dock_mac=40:00:00:00:00:02 # QEMU's USB adapter always begins with 40
 wifi_mac=02:00:00:00:00:00
+sealed_datagram='ip6 and udp dst port 7209 and ether[74:4] = 0x07d00101'
 # All but the first line save time under emulation.
 kernel_options=(
     console=ttyS0 quiet panic=-1
@@ -123,7 +124,7 @@ stop_capture() {
 check_capture() {
     local plain count
     stop_capture
-    plain=$(captured -c 20 not ether proto 0x07d0 "$@")
+    plain=$(captured -c 20 not ether proto 0x07d0 and not "($sealed_datagram)" "$@")
     [[ -z $plain ]] || fail "plaintext left the protected NIC:"$'\n'"$plain"
     count=$(captured --count)
     [[ $count != 0\ * ]] || fail "the capture saw nothing"

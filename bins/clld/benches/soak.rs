@@ -26,7 +26,7 @@ const COMMON_CONFIG: &str = "rekey_after = '2s'\nmetrics = '127.0.0.1:9107'";
 /// The last host is the one that is restarted.
 const OWN_CONFIGS: [&str; 4] = [
     "workers = 2",
-    "cipher = 'chacha20-poly1305'\nxdp = true",
+    "cipher = 'chacha20-poly1305'\nencapsulation = 'ethernet'",
     "cipher = 'aes128-gcm'\noffload = false",
     "workers = 2",
 ];

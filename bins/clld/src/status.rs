@@ -183,6 +183,7 @@ fn describe(peer: &Peer) -> String {
         ("groups", list(&peer.groups)),
         ("cipher", cipher + if peer.compression { ", compressed" } else { "" }),
         ("key exchange", key_exchange.unwrap_or_default().to_owned()),
+        ("encapsulation", peer.encapsulation.clone()),
         ("certificate", ends(&peer.certificate_expires)),
         ("latest handshake", peer.key_age_seconds.map(handshake).unwrap_or_default()),
         ("traffic", format!("{} received, {} sent", size(peer.rx_bytes), size(peer.tx_bytes))),

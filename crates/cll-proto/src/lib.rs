@@ -52,6 +52,8 @@ pub mod driver;
 mod drops;
 mod endpoint;
 mod event;
+#[doc(hidden)]
+pub mod fast_path;
 mod flood;
 mod handshake;
 mod identity;

@@ -21,6 +21,7 @@ pub(crate) const SAVE_REFRESH: Duration = Duration::from_secs(600);
 /// Bounded queues of frames and events, and the counts of dropped frames.
 pub(crate) struct Output {
     transmits: VecDeque<Vec<u8>>,
+    udp_probes: VecDeque<Vec<u8>>,
     deliveries: VecDeque<Vec<u8>>,
     events: VecDeque<Event>,
     pub(crate) drops: Drops,
@@ -35,6 +36,7 @@ impl Output {
     pub(crate) fn new() -> Self {
         Self {
             transmits: VecDeque::new(),
+            udp_probes: VecDeque::new(),
             deliveries: VecDeque::new(),
             events: VecDeque::new(),
             drops: Drops::new(),
@@ -54,6 +56,17 @@ impl Output {
             0 => self.drops.add(DropReason::QueueFull, 1),
             copies => self.transmits.extend(std::iter::repeat_n(frame, copies)),
         }
+    }
+
+    pub(crate) fn transmit_udp_probe(&mut self, frame: Vec<u8>) {
+        match self.udp_probes.len() {
+            MAX_TRANSMITS => self.drops.add(DropReason::QueueFull, 1),
+            _ => self.udp_probes.push_back(frame),
+        }
+    }
+
+    pub(crate) fn next_udp_probe(&mut self) -> Option<Vec<u8>> {
+        self.udp_probes.pop_front()
     }
 
     /// How many frames wait for the wire.

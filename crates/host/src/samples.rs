@@ -169,7 +169,7 @@ fn a_config_with_every_key() {
     let config = Config::load(&sample("every-key.toml")).unwrap();
     assert_eq!(joined(&config.addresses), "192.0.2.1/24 2001:db8::1/64");
     assert_eq!((config.interface.as_deref(), config.tap.as_str()), (Some("lan0"), "secure0"));
-    assert_eq!((config.offload, config.xdp), (false, true));
+    assert!(!config.offload);
     assert_eq!((config.workers, config.cpu_percent), (Some(1), 40));
     assert_eq!(config.metrics, Some(([127, 0, 0, 1], 9107).into()));
 

@@ -3,6 +3,7 @@
 use std::net::{Ipv4Addr, Ipv6Addr};
 
 use cll_pki::Mac;
+use cll_proto::fast_path::UDP_PORT;
 use pnet_packet::{
     MutablePacket,
     arp::{ArpHardwareTypes, ArpOperation, MutableArpPacket},
@@ -105,4 +106,23 @@ pub fn link_local(n: u8) -> Ipv6Addr {
 /// `frame` with a VLAN tag.
 pub fn tagged(frame: &[u8], vlan: u8) -> Vec<u8> {
     [&frame[..12], &[0x81, 0, 0, vlan], &frame[12..]].concat()
+}
+
+/// `frame` in a datagram for CLL's port, from host `from` to host `to`.
+pub fn in_datagram(from: u8, to: u8, frame: &[u8]) -> Vec<u8> {
+    let header = [50_000, UDP_PORT, 8 + frame.len() as u16, 0].map(u16::to_be_bytes).concat();
+    ipv6(from, to, link_local(from), 17, &[&header, frame].concat())
+}
+
+/// The frames in a datagram for CLL's port, if it holds nothing but sealed frames.
+pub fn sealed_frames_in(datagram: &[u8]) -> Option<Vec<Vec<u8>>> {
+    let (headers, payload) = datagram.split_at_checked(62)?;
+    let len = 18 + usize::from(u16::from_be_bytes([*payload.get(16)?, *payload.get(17)?]));
+    let is_sealed =
+        |frame: &[u8]| frame.starts_with(&[&headers[..12], &[0x07, 0xd0, 1, 1]].concat());
+    let is_ours = headers[12..14] == [0x86, 0xdd]
+        && headers[20] == 17
+        && headers[56..58] == UDP_PORT.to_be_bytes();
+    (is_ours && payload.chunks(len).all(is_sealed))
+        .then(|| payload.chunks(len).map(<[u8]>::to_vec).collect())
 }

@@ -8,10 +8,14 @@
 
 #![allow(unsafe_code, reason = "ioctls and shared rings have no safe wrappers")]
 
+mod bpf;
 mod clock;
 pub mod confine;
+#[doc(hidden)]
+pub mod datagram;
 mod error;
 mod firewall;
+mod hardware;
 mod netlink;
 pub mod offload;
 mod packet_socket;
@@ -26,10 +30,11 @@ mod wait;
 pub use clock::{is_clock_synchronised, since_boot, thread_cpu_time};
 pub use error::Error;
 pub use firewall::{AddressSets, Firewall};
+pub use hardware::{link_speed, total_memory};
 pub use netlink::{Guard, Link, LinkChanges, Netlink, Settings};
 pub use packet_socket::PacketSocket;
 pub use plain_socket::PlainSocket;
-pub use ring::{Flush, PacketRing, Receiver, Sender};
+pub use ring::{Flush, PacketRing, Receiver, RingOptions, Sender};
 pub use tap::Tap;
 pub use tcx::has_tcx_program;
 pub use wait::{Interest, Order, ServiceSignals, StopSignals, Waker};

@@ -4,9 +4,18 @@ use std::{
     time::Duration,
 };
 
-use socket2::{Domain, SockAddr, SockAddrStorage, SockFilter, Socket, Type};
+use nix::{
+    errno::Errno,
+    sys::socket::{setsockopt, sockopt::RcvBufForce},
+};
+use socket2::{Domain, SockAddr, SockAddrStorage, Socket, Type};
 
-use crate::{Error, Link, error::Doing, netlink::MARK};
+use crate::{
+    Error, Link,
+    bpf::{ACCEPT, Field, Program, REJECT},
+    error::Doing,
+    netlink::MARK,
+};
 
 /// A packet socket that makes one system call per frame: simple, and not for the data path.
 #[derive(Debug)]
@@ -24,15 +33,9 @@ impl PacketSocket {
 
     /// From now on, receives only the frames whose payload begins with `prefix`.
     pub fn keep_only(&self, prefix: [u8; 2]) -> Result<(), Error> {
-        use libc::{BPF_ABS, BPF_H, BPF_JEQ, BPF_JMP, BPF_LD, BPF_RET};
-        let step = |code: u32, else_skip, value| SockFilter::new(code as u16, 0, else_skip, value);
-        let filter = [
-            step(BPF_LD | BPF_H | BPF_ABS, 0, libc::ETH_HLEN as u32),
-            step(BPF_JMP | BPF_JEQ, 1, u16::from_be_bytes(prefix).into()),
-            step(BPF_RET, 0, u32::MAX),
-            step(BPF_RET, 0, 0),
-        ];
-        self.0.attach_filter(&filter).doing("filter a packet socket")
+        let matches = Field::Half(libc::ETH_HLEN as u32).is(u16::from_be_bytes(prefix));
+        let filter = Program::default().rule(&[matches], ACCEPT).otherwise(REJECT);
+        self.0.attach_filter(&filter.for_socket()).doing("filter a packet socket")
     }
 
     /// Has the guard let out the frames that are sent here, whatever their EtherType.
@@ -83,4 +86,30 @@ pub(crate) fn take_drops(socket: &Socket) -> u32 {
     // SAFETY: the kernel writes at most `len` bytes to `stats`, which outlives the call.
     unsafe { libc::getsockopt(fd, libc::SOL_PACKET, libc::PACKET_STATISTICS, value, &mut len) };
     stats.tp_drops
+}
+
+/// Has `link` take more frames for as long as `socket` is open. `kind` is a `PACKET_MR_*` value.
+pub(crate) fn join(socket: &Socket, link: &Link, kind: i32, address: &[u8]) -> nix::Result<()> {
+    let membership = libc::packet_mreq {
+        mr_ifindex: link.index as i32,
+        mr_type: kind as u16,
+        mr_alen: address.len() as u16,
+        mr_address: std::array::from_fn(|index| address.get(index).copied().unwrap_or(0)),
+    };
+    set_option(socket, libc::PACKET_ADD_MEMBERSHIP, &membership)
+}
+
+/// The ordinary request is cut to `net.core.rmem_max`, which is 208 KiB before Linux 6.18. Forcing
+/// the size is refused in a user namespace.
+pub(crate) fn set_receive_buffer(socket: &Socket, bytes: usize) -> io::Result<()> {
+    setsockopt(socket, RcvBufForce, &bytes).or_else(|_| socket.set_recv_buffer_size(bytes))
+}
+
+pub(crate) fn set_option<T>(socket: &Socket, name: libc::c_int, value: &T) -> nix::Result<()> {
+    let (value, len) = (std::ptr::from_ref(value).cast(), size_of::<T>() as libc::socklen_t);
+    // SAFETY: the kernel reads `len` bytes of `value`, which outlives the call.
+    Errno::result(unsafe {
+        libc::setsockopt(socket.as_raw_fd(), libc::SOL_PACKET, name, value, len)
+    })?;
+    Ok(())
 }

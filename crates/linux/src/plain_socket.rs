@@ -3,10 +3,15 @@ use std::{
     os::fd::{AsFd, BorrowedFd},
 };
 
-use nix::sys::socket::{setsockopt, sockopt::RcvBufForce};
-use socket2::{SockFilter, Socket};
+use socket2::Socket;
 
-use crate::{Error, Link, error::Doing, packet_socket, ring::set_option};
+use crate::{
+    Error, Link,
+    bpf::{self, ACCEPT, Program, REJECT},
+    datagram,
+    error::Doing,
+    packet_socket::{self, set_option},
+};
 
 const RECEIVE_BUFFER: usize = 4 << 20;
 
@@ -20,27 +25,30 @@ pub struct PlainSocket(Socket);
 impl PlainSocket {
     /// Opens a non-blocking socket, which also makes `link` take all multicast.
     pub fn open(link: &Link, except: u16) -> Result<Self, Error> {
-        Self::try_open(link, except).doing(format_args!("listen for plaintext on {}", link.name))
+        Self::open_except(link, except, None)
     }
 
-    fn try_open(link: &Link, except: u16) -> io::Result<Self> {
+    /// The same, but it also leaves out the [`datagram`]s for a port.
+    #[doc(hidden)]
+    pub fn open_except(link: &Link, ethertype: u16, udp_port: Option<u16>) -> Result<Self, Error> {
+        let mut filter = Program::default()
+            .rule(&[bpf::ETHERTYPE.is(ethertype)], REJECT)
+            .rule(&bpf::is_of_another_vlan(), REJECT);
+        if let Some(port) = udp_port {
+            filter = filter.rule(&datagram::conditions(port), REJECT);
+        }
+        Self::try_open(link, &filter.otherwise(ACCEPT))
+            .doing(format_args!("listen for plaintext on {}", link.name))
+    }
+
+    fn try_open(link: &Link, filter: &Program) -> io::Result<Self> {
         let socket = packet_socket::unbound()?;
         socket.set_nonblocking(true)?;
-        // The ordinary request is cut to `net.core.rmem_max`, which is 208 KiB before Linux 6.18.
-        // Forcing the size is refused in a user namespace.
-        if setsockopt(&socket, RcvBufForce, &RECEIVE_BUFFER).is_err() {
-            socket.set_recv_buffer_size(RECEIVE_BUFFER)?;
-        }
-        socket.attach_filter(&filter(except))?;
+        packet_socket::set_receive_buffer(&socket, RECEIVE_BUFFER)?;
+        socket.attach_filter(&filter.for_socket())?;
         set_option(&socket, libc::PACKET_VNET_HDR, &1)?;
         set_option(&socket, libc::PACKET_IGNORE_OUTGOING, &1)?;
-        let all_multicast = libc::packet_mreq {
-            mr_ifindex: link.index as i32,
-            mr_type: libc::PACKET_MR_ALLMULTI as u16,
-            mr_alen: 0,
-            mr_address: [0; 8],
-        };
-        set_option(&socket, libc::PACKET_ADD_MEMBERSHIP, &all_multicast)?;
+        packet_socket::join(&socket, link, libc::PACKET_MR_ALLMULTI, &[])?;
         packet_socket::bind(&socket, link, libc::ETH_P_ALL as u16)?;
         Ok(Self(socket))
     }
@@ -61,23 +69,4 @@ impl AsFd for PlainSocket {
     fn as_fd(&self) -> BorrowedFd<'_> {
         self.0.as_fd()
     }
-}
-
-/// The kernel takes a VLAN tag off before we see the frame, which would then pass for the LAN's.
-fn filter(except: u16) -> [SockFilter; 8] {
-    use libc::{BPF_ABS, BPF_H, BPF_JEQ, BPF_JMP, BPF_JSET, BPF_LD, BPF_RET, BPF_W};
-    let step = |code: u32, then_skip, else_skip, value| {
-        SockFilter::new(code as u16, then_skip, else_skip, value)
-    };
-    let load = |field: i32| step(BPF_LD | BPF_W | BPF_ABS, 0, 0, (libc::SKF_AD_OFF + field) as u32);
-    [
-        step(BPF_LD | BPF_H | BPF_ABS, 0, 0, 12),
-        step(BPF_JMP | BPF_JEQ, 5, 0, except.into()),
-        load(libc::SKF_AD_VLAN_TAG_PRESENT),
-        step(BPF_JMP | BPF_JEQ, 2, 0, 0),
-        load(libc::SKF_AD_VLAN_TAG),
-        step(BPF_JMP | BPF_JSET, 1, 0, 0xfff),
-        step(BPF_RET, 0, 0, u32::MAX),
-        step(BPF_RET, 0, 0, 0),
-    ]
 }

@@ -17,7 +17,7 @@ use nix::{
 
 use crate::{Error, error::Doing};
 
-const MAX_INTERESTS: usize = 3;
+const MAX_INTERESTS: usize = 4;
 
 /// What to wait for on one descriptor. Errors always end the wait.
 #[derive(Debug, Clone, Copy)]
@@ -30,7 +30,7 @@ pub struct Interest<'a> {
     pub write: bool,
 }
 
-/// Lets one thread sleep on up to three descriptors, and any other thread wake it.
+/// Lets one thread sleep on up to four descriptors, and any other thread wake it.
 #[derive(Debug, Clone)]
 pub struct Waker(Arc<EventFd>);
 

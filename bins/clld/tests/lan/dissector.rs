@@ -155,6 +155,13 @@ fn every_kind_is_named_and_wireshark_reads_certificates_and_broadcasts() {
 }
 
 #[test]
+fn a_sealed_frame_is_found_inside_its_datagram() {
+    let sealed = ordinary_day().into_iter().find(|frame| frame[15] == 1).unwrap();
+    let datagram = packets::in_datagram(1, 2, &sealed);
+    assert_eq!(dissect(&[(&datagram, datagram.len())], false, &["cll.kind"]), ["1"]);
+}
+
+#[test]
 fn truncated_and_altered_frames_cause_no_lua_error() {
     let mut frames = [ordinary_day(), flooded_day()].concat();
     let mut seen = BTreeSet::new();

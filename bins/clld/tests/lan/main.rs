@@ -33,8 +33,8 @@ mod state;
 mod switches;
 mod takeover;
 mod traffic;
+mod udp;
 mod workers;
-mod xdp;
 
 use std::{
     fs,

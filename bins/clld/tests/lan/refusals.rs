@@ -15,7 +15,7 @@ fn a_wrong_file_changes_nothing() {
     office.alice.sh(&format!("{CLLD} cert ca --dir other --name other"));
     for (mistake, expected) in [
         ("rm clld.toml", &["bad/clld.toml", "No such file"][..]),
-        ("echo 'ofload = true' >> clld.toml", &["bad/clld.toml", "line 42", "ofload"]),
+        ("echo 'ofload = true' >> clld.toml", &["bad/clld.toml", "line 43", "ofload"]),
         ("echo 'rekey_after = \"2d\"' >> clld.toml", &["bad/clld.toml", "rekey_after", "1s to 1h"]),
         (
             "echo 'cipher = \"auth-only\"' >> clld.toml",

@@ -31,6 +31,7 @@ fn ping_works_and_status_tells_of_it() {
 #[test]
 fn tcp_is_cut_and_joined_for_both_families() {
     let office = dual_stack(1500);
+    office.configure(&office.alice, "encapsulation = 'ethernet'"); // so that eth0 counts each frame
     let _daemons = office.start();
     let counts = || {
         let sent = |interface| statistic(&office.alice, interface, "tx/packets");
@@ -159,8 +160,36 @@ fn a_slow_or_dropping_link_only_slows_a_stream() {
         office.alice.sh(&format!("tc qdisc add dev eth0 root tbf rate 50mbit burst 10kb {queue}"));
         let _daemons = office.start();
         exchange(&connect(&office.alice, &office.bob, ip(2).into()), 3 << 20);
-        assert_eq!(dropped(&office.alice, "link_refused") > 0, queue.starts_with("limit"));
+        assert_eq!(dropped(&office.alice, "link_refused"), 0, "{queue}");
     }
+}
+
+#[test]
+fn a_link_that_refuses_everything_is_counted_and_holds_up_nothing_afterwards() {
+    let office = Office::new();
+    let _daemons = office.start();
+    assert_pings(&office.alice, ip(2));
+    office.alice.sh("tc qdisc add dev eth0 root pfifo limit 0");
+    assert_cannot_ping(&office.alice, ip(2));
+    assert!(dropped(&office.alice, "link_refused") >= 2);
+    office.alice.sh("tc qdisc delete dev eth0 root");
+    assert_pings(&office.alice, ip(2));
+}
+
+#[test]
+fn a_new_flow_passes_the_backlog_of_another() {
+    let office = Office::new();
+    office.configure(&office.alice, "workers = 1");
+    office.alice.sh("tc qdisc add dev eth0 root tbf rate 4mbit burst 10kb limit 1514000");
+    let _daemons = office.start();
+    assert_pings(&office.alice, ip(2));
+    let listener = udp_socket(&office.bob, ip(2).into(), 9);
+    let bulk = udp_socket(&office.alice, ip(1).into(), 0);
+    (0..600).for_each(|_| _ = bulk.send_to(&[0; 1400], (ip(2), 9)).unwrap());
+    // Two flows, since one may share the first one's bucket.
+    (0..2).for_each(|_| _ = udp_socket(&office.alice, ip(1).into(), 0).send_to(SECRET, (ip(2), 9)));
+    let ahead = (0..).take_while(|_| receive(&listener) != SECRET).count();
+    assert!(ahead < 400, "{ahead}");
 }
 
 #[test]

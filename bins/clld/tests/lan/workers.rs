@@ -54,6 +54,25 @@ fn many_flows_from_several_peers_stay_in_order_across_new_keys() {
 }
 
 #[test]
+fn one_peers_flows_spread_over_the_workers() {
+    let office = Office::new();
+    let (alice, bob) = (&office.alice, &office.bob);
+    office.configure(bob, "workers = 3");
+    let daemons = office.start();
+    udp::await_encapsulation(alice, bob, "udp");
+    let (listener, before) = (udp_socket(bob, ip(2).into(), 9), sleeps(&daemons[1]));
+    for _ in 0..600 {
+        udp_socket(alice, ip(1).into(), 0).send_to(SECRET, (ip(2), 9)).unwrap();
+        receive(&listener);
+    }
+    let after = sleeps(&daemons[1]);
+    assert!(
+        after.iter().zip(&before).all(|(after, before)| after - before > 30),
+        "{before:?} {after:?}"
+    );
+}
+
+#[test]
 fn a_flow_keeps_its_queue_wherever_its_answers_are_written() {
     let office = Office::new();
     let queues = office.alice.within(|| Tap::with_offloads("tap", 4)).unwrap();

@@ -81,6 +81,9 @@ pub struct Config {
     pub min_protocol: u8,
     /// With 1, the endpoint sends and accepts only the messages of version 1. Default: 2.
     pub max_protocol: u8,
+    /// Whether the driver sends and receives sealed frames in UDP, as `clld` does.
+    #[doc(hidden)]
+    pub offers_udp: bool,
 }
 
 impl Default for Config {
@@ -106,6 +109,7 @@ impl Default for Config {
             lan: String::new(),
             min_protocol: 1,
             max_protocol: 2,
+            offers_udp: false,
         }
     }
 }
@@ -120,6 +124,7 @@ impl Config {
     pub(crate) fn features(&self, epoch: u32) -> Option<Features> {
         (self.max_protocol >= 2).then(|| Features {
             hybrid_keys: self.post_quantum != PostQuantum::Off && self.link_mtu >= kem::MIN_MTU,
+            takes_udp: self.offers_udp,
             link_mtu: self.link_mtu,
             lan: self.lan_id(),
             epoch,

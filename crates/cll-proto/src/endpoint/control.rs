@@ -57,10 +57,24 @@ impl Endpoint {
     pub fn set_link_mtu(&mut self, link_mtu: u16) -> Result<(), ConfigError> {
         let config = Config { link_mtu, ..self.cx.config().clone() };
         config.check(self.cx.credentials())?;
-        if self.cx.set_config(config).link_mtu != link_mtu {
+        self.set_features(config);
+        Ok(())
+    }
+
+    /// Follows a change of the link's speed.
+    #[doc(hidden)]
+    pub fn set_offers_udp(&mut self, offers_udp: bool) {
+        self.set_features(Config { offers_udp, ..self.cx.config().clone() });
+    }
+
+    /// Takes settings that differ only in what the handshake tells peers.
+    fn set_features(&mut self, config: Config) {
+        if config != *self.cx.config() {
+            self.lan.configure(&config);
+            self.cx.set_config(config);
+            self.peers.reconfigure(&mut self.cx);
             self.peers.rekey_all(&mut self.cx);
         }
-        Ok(())
     }
 
     fn apply(&mut self, config: Config, credentials: &Credentials) {

@@ -132,6 +132,7 @@ impl Endpoint {
             Kind::Alert => self.flood.receive_alert(cx.now(), message)?,
             Kind::Confirm | Kind::Acknowledge | Kind::Close => return Err(DropReason::Malformed),
             Kind::Fetch | Kind::Chunk | Kind::Compressed => return Err(DropReason::Malformed),
+            Kind::UdpProbe | Kind::UdpAnswer => return Err(DropReason::Malformed),
             _ => return Err(DropReason::NotForUs),
         }
         Ok(None)
@@ -153,20 +154,33 @@ impl Endpoint {
         header: sealed::Header,
         frame: &'a mut [u8],
     ) -> Result<Option<&'a [u8]>> {
-        let peer = self.peers.get_mut(source).filter(|peer| peer.can_open(&self.cx, header.key_id));
-        let Some(peer) = peer else {
+        let opener =
+            self.peers.get(source).and_then(|peer| peer.opener(self.cx.now(), header.key_id));
+        let Some(opener) = opener else {
             let keys = (source, header.key_id);
             return self
                 .with_handshakes(|it, env| it.on_unknown_keys(env, keys, frame))
                 .map(|()| None);
         };
+        let plain = opener.open(self.cx.now(), header.counter, frame)?;
+        self.receive_opened(source, header.key_id, plain)
+    }
+
+    /// Takes a frame that `source` sealed under the keys `key_id`.
+    pub(super) fn receive_opened<'a>(
+        &mut self,
+        source: Mac,
+        key_id: u32,
+        plain: &'a [u8],
+    ) -> Result<Option<&'a [u8]>> {
+        let peer = self.peers.get_mut(source).ok_or(DropReason::UnknownKeys)?;
         let check = |frame: &[u8], sender: &_| check_frame(frame, sender, &self.lan);
-        let (content, confirmed) = peer.open(&self.cx, header, frame, check)?;
+        let (content, confirmed) = peer.read(&self.cx, key_id, plain, check)?;
         if let Some(keys) = confirmed {
             self.on_established(keys);
         }
         match content {
-            Content::Control(message) => self.receive_control(source, header.key_id, message?)?,
+            Content::Control(message) => self.receive_control(source, key_id, message?)?,
             Content::Traffic(frame, verdict) => {
                 self.accept(source, &frame, verdict)?;
                 match frame {
@@ -193,6 +207,14 @@ impl Endpoint {
                 let peer = self.peers.get(source).map(|peer| peer.identity().name());
                 self.port.on_stolen(&mut self.cx, peer);
                 self.with_handshakes(|_, env| Handshakes::confirm(env, source, Kind::Acknowledge));
+            }
+            Kind::UdpProbe => {
+                let answer = Kind::UdpAnswer.message(&[&message.body().array::<4>()?]);
+                self.peers.send_control(&mut self.cx, source, &answer);
+            }
+            Kind::UdpAnswer => {
+                let peer = self.peers.get_mut(source).ok_or(DropReason::UnknownKeys)?;
+                peer.on_udp_answer(self.cx.now(), message.body().u32()?);
             }
             Kind::Acknowledge => {} // opening the frame has confirmed the keys
             Kind::Close => self

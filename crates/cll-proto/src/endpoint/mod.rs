@@ -3,6 +3,7 @@
 mod control;
 mod inbound;
 mod outbound;
+mod sharing;
 mod status;
 
 use std::{fmt, net::IpAddr, sync::Arc, time::Duration};
@@ -36,7 +37,7 @@ use crate::{
 /// 3. Pass frames, also those for [`MULTICAST_GROUP`](crate::MULTICAST_GROUP), to
 ///    [`handle_inbound`](Self::handle_inbound) and
 ///    [`handle_outbound`](Self::handle_outbound). Frames of an established association are sealed
-///    and opened in the caller's buffer, with no allocation.
+///    and opened in the caller's buffer.
 /// 4. After each call or batch of calls, drain [`poll_transmit`](Self::poll_transmit),
 ///    [`poll_delivery`](Self::poll_delivery), [`poll_flood`](Self::poll_flood),
 ///    [`poll_job`](Self::poll_job), [`poll_event`](Self::poll_event) and

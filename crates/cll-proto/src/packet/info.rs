@@ -46,6 +46,14 @@ pub(crate) struct PacketInfo {
 }
 
 impl PacketInfo {
+    /// Whether this is an IP packet that the endpoint learns nothing from, and only checks.
+    pub(crate) fn is_ordinary_ip(&self) -> bool {
+        self.destination.is_some()
+            && self.service == Service::None
+            && self.discovery.is_none()
+            && self.probe.is_none()
+    }
+
     /// The address that the sender asks about.
     pub(crate) fn solicited(&self) -> Option<IpAddr> {
         if let Some(Discovery::Solicitation(address)) = self.discovery {

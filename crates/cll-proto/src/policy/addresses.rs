@@ -10,8 +10,23 @@ use crate::{
     packet::{PacketInfo, Service},
 };
 
+/// Knows which addresses are behind a router. It may err only by saying no.
+pub(crate) trait Topology {
+    fn is_remote(&self, address: IpAddr) -> bool;
+}
+
+impl Topology for Lan {
+    fn is_remote(&self, address: IpAddr) -> bool {
+        Lan::is_remote(self, address)
+    }
+}
+
 /// Checks a packet that came from `sender`.
-pub(crate) fn check_source(packet: &PacketInfo, sender: &impl AddressOwner, lan: &Lan) -> Result {
+pub(crate) fn check_source(
+    packet: &PacketInfo,
+    sender: &impl AddressOwner,
+    lan: &impl Topology,
+) -> Result {
     if packet.mac.is_some_and(|mac| mac != sender.mac()) {
         return Err(DropReason::SpoofedMac);
     }
@@ -42,7 +57,7 @@ pub(crate) fn check_frame(
 pub(crate) fn check_destination(
     packet: &PacketInfo,
     receiver: &impl AddressOwner,
-    lan: &Lan,
+    lan: &impl Topology,
 ) -> Result {
     let may_receive =
         |to: IpAddr| receiver.owns(to) || routes(receiver, to, lan) || to.is_multicast();
@@ -63,6 +78,6 @@ pub(crate) fn check_broadcast(packet: &PacketInfo, lan: &Lan) -> Result {
     }
 }
 
-pub(super) fn routes(host: &impl AddressOwner, address: IpAddr, lan: &Lan) -> bool {
+pub(super) fn routes(host: &impl AddressOwner, address: IpAddr, lan: &impl Topology) -> bool {
     host.is_router() && lan.is_remote(address)
 }

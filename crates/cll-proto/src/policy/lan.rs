@@ -10,6 +10,7 @@ use ipnet::{IpNet, Ipv4Net};
 
 use super::{
     directory::{Directory, Entry},
+    generation::{Generation, Stamp},
     legacy::LegacyHosts,
     neighbours::{Neighbours, PlaintextNeighbour},
 };
@@ -43,6 +44,8 @@ impl Default for QueryLimit {
 
 #[derive(Debug, Default)]
 pub(crate) struct Lan {
+    /// Advances with the settings, and with all else that [`is_remote`](Self::is_remote) reads.
+    generation: Generation,
     membership_queries: QueryLimit,
     configured: Vec<IpNet>,
     /// From DHCP and router advertisements, each with its end.
@@ -54,9 +57,14 @@ pub(crate) struct Lan {
 
 impl Lan {
     pub(crate) fn configure(&mut self, config: &Config) {
+        self.generation.advance();
         self.configured.clone_from(&config.networks);
         self.legacy = LegacyHosts::new(&config.legacy);
         self.neighbours.forget(|mac| self.legacy.get(mac).is_some());
+    }
+
+    pub(crate) fn stamp(&self) -> Stamp {
+        self.generation.stamp()
     }
 
     pub(crate) fn directory(&self) -> &Directory {
@@ -92,6 +100,7 @@ impl Lan {
     pub(crate) fn remember(&mut self, cx: &mut Context, identity: &PeerIdentity) {
         self.neighbours.remove(identity.mac);
         if self.directory.record(identity) {
+            self.generation.advance();
             cx.out.save.request();
         }
     }
@@ -142,6 +151,7 @@ impl Lan {
         let is_new = self.learned.iter().all(|(known, _)| *known != network);
         self.learned.retain(|(known, _)| known.addr().is_ipv6());
         self.learned.push((network, until));
+        self.generation.advance();
         is_new
     }
 
@@ -156,6 +166,7 @@ impl Lan {
             None if lasts.is_zero() => {}
             None if has_room && network.prefix_len() >= MIN_ADVERTISED_PREFIX_LEN => {
                 self.learned.push((network, until));
+                self.generation.advance();
                 return Ok(true);
             }
             None => return Err(DropReason::TooLarge),
@@ -166,10 +177,12 @@ impl Lan {
     /// Takes saved networks, each with its end, up to a full table and our lease's network.
     pub(crate) fn restore_networks(&mut self, networks: impl Iterator<Item = (IpNet, Duration)>) {
         self.learned = networks.take(MAX_LEARNED + 1).collect();
+        self.generation.advance();
     }
 
     pub(crate) fn restore_host(&mut self, mac: Mac, entry: Entry) {
         self.directory.insert(mac, entry);
+        self.generation.advance();
     }
 
     pub(crate) fn restore_lan_of(&mut self, mac: Mac, lan: LanId) {
@@ -183,7 +196,9 @@ impl Lan {
     }
 
     pub(crate) fn expire(&mut self, now: Duration) {
-        self.learned.retain(|&(_, end)| now < end);
+        if self.learned.extract_if(.., |(_, end)| *end <= now).count() > 0 {
+            self.generation.advance();
+        }
     }
 
     /// Whether `address` is behind a router. While we know no network of its family, any address

@@ -5,6 +5,7 @@ pub(crate) mod addresses;
 mod authorise;
 mod conflicts;
 mod directory;
+mod generation;
 mod groups;
 pub(crate) mod inbound;
 mod lan;
@@ -18,6 +19,7 @@ pub(crate) use self::{
     authorise::{authorise, check_protocol},
     conflicts::AddressConflicts,
     directory::Entry,
+    generation::Stamp,
     groups::Groups,
     lan::Lan,
 };

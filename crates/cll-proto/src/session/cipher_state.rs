@@ -1,9 +1,10 @@
 //! The keys from one handshake. They seal and open through `&self`, so threads can share them.
 
 use std::{
+    ops::Range,
     sync::{
-        Arc, Mutex, MutexGuard,
-        atomic::{AtomicU32, AtomicU64, Ordering::Relaxed},
+        Arc, Mutex,
+        atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering::Relaxed},
     },
     time::Duration,
 };
@@ -90,11 +91,21 @@ pub(crate) struct Session {
     key: FrameKey,
     sent: AtomicU32,
     opener: Arc<Opener>,
+    is_retired: AtomicBool,
 }
 
 impl Session {
     pub(crate) fn new(key: FrameKey, opener: Opener) -> Self {
-        Self { key, sent: AtomicU32::new(0), opener: Arc::new(opener) }
+        Self { key, sent: AtomicU32::new(0), opener: Arc::new(opener), is_retired: false.into() }
+    }
+
+    /// Tells the threads that share this session that it has been replaced or has ended.
+    pub(super) fn retire(&self) {
+        self.is_retired.store(true, Relaxed);
+    }
+
+    pub(crate) fn is_retired(&self) -> bool {
+        self.is_retired.load(Relaxed)
     }
 
     /// The receiving half. It outlives a rekey, to open the frames that were on their way.
@@ -122,20 +133,28 @@ impl Session {
 
     /// Seals a plain frame that lies between the headroom and the tag's place.
     pub(crate) fn seal(&self, frame: &mut [u8]) -> Result {
-        let next = |sent| (sent < MAX_FRAMES).then_some(sent + 1);
-        let counter =
-            self.sent.fetch_update(Relaxed, Relaxed, next).map_err(|_| DropReason::UnknownKeys)?;
+        self.reserve(1).map(|counters| self.seal_with(counters.start, frame))
+    }
+
+    /// Takes up to `count` counters, which nobody else will get.
+    pub(crate) fn reserve(&self, count: u32) -> Result<Range<u32>> {
+        let end = |sent: u32| sent.saturating_add(count).min(MAX_FRAMES);
+        let taken =
+            self.sent.fetch_update(Relaxed, Relaxed, |sent| (sent < MAX_FRAMES).then(|| end(sent)));
+        taken.map(|first| first..end(first)).map_err(|_| DropReason::UnknownKeys)
+    }
+
+    /// `counter` must come from [`reserve`](Self::reserve), and be used only once.
+    pub(crate) fn seal_with(&self, counter: u32, frame: &mut [u8]) {
         sealed::Header { key_id: self.key.id, counter }.wrap(frame);
         self.key.seal(counter, CONTENT_AT, frame);
-        Ok(())
     }
 }
 
 pub(crate) struct Opener {
     key: FrameKey,
     window: Mutex<ReplayWindow>,
-    /// No counter from this one on has been accepted, so a frame in order skips the first lock.
-    unseen_from: AtomicU32,
+
     /// The peer as it proved itself in this session's handshake.
     identity: Arc<PeerIdentity>,
     options: Options,
@@ -152,8 +171,7 @@ impl Opener {
         options: Options,
     ) -> Self {
         let (expires_at, heard_at) = (nanos(expires_at).into(), NEVER.into());
-        let (window, unseen_from) = Default::default();
-        Self { key, window, unseen_from, identity, options, expires_at, heard_at }
+        Self { key, window: Mutex::default(), identity, options, expires_at, heard_at }
     }
 
     pub(crate) fn key_id(&self) -> u32 {
@@ -196,28 +214,33 @@ impl Opener {
         counter: u32,
         frame: &'a mut [u8],
     ) -> Result<&'a [u8]> {
-        // This check only saves the work of decrypting a replay. The second check decides.
-        if counter < self.unseen_from.load(Relaxed) && !self.window().is_fresh(counter) {
-            return Err(DropReason::Replay);
-        }
-        self.key.open(counter, CONTENT_AT, frame)?;
-        let mut window = self.window();
-        if !window.is_fresh(counter) {
-            return Err(DropReason::Replay);
-        }
-        window.insert(counter);
-        let unseen_from = self.unseen_from.load(Relaxed).max(counter.saturating_add(1));
-        self.unseen_from.store(unseen_from, Relaxed);
-        self.heard_at.store(nanos(now), Relaxed);
-        drop(window);
-        Ok(sealed::unwrap(frame))
+        let mut verdict = [self.decrypt(counter, frame)];
+        self.refuse_replays(now, &mut verdict);
+        verdict[0].map(|_| sealed::unwrap(frame))
     }
 
-    fn window(&self) -> MutexGuard<'_, ReplayWindow> {
-        self.window.lock().expect("nothing panics while it holds the replay window")
+    /// The first half of [`open`](Self::open). Returns the counter, which is now authentic.
+    pub(crate) fn decrypt(&self, counter: u32, frame: &mut [u8]) -> Result<u32> {
+        self.key.open(counter, CONTENT_AT, frame).map(|()| counter)
+    }
+
+    /// The second half, for many frames under one lock.
+    pub(crate) fn refuse_replays(&self, now: Duration, verdicts: &mut [Result<u32>]) {
+        let mut window = self.window.lock().expect("nothing panics while it holds the window");
+        for verdict in &mut *verdicts {
+            match *verdict {
+                Ok(counter) if window.is_fresh(counter) => window.insert(counter),
+                Ok(_) => *verdict = Err(DropReason::Replay),
+                Err(_) => {}
+            }
+        }
+        if verdicts.iter().any(Result::is_ok) {
+            let latest = self.heard_at().map_or(now, |before| before.max(now));
+            self.heard_at.store(nanos(latest), Relaxed);
+        }
     }
 }
 
-fn nanos(time: Duration) -> u64 {
+pub(super) fn nanos(time: Duration) -> u64 {
     time.as_nanos().try_into().unwrap_or(NEVER - 1)
 }

@@ -5,78 +5,22 @@ use std::{borrow::Cow, sync::Arc, time::Duration};
 use super::{
     cipher_state::{Opener, Session},
     compression,
-    key_schedule::KeyPair,
+    keys::{Keys, is_too_weak},
     liveness::{Liveness, Probe},
     offer::{Answer, Offer},
     status::{PeerState, PeerStatus},
+    traffic::{SharedSession, Traffic},
+    udp_probe::{Step, UdpProbe},
 };
 use crate::{
-    CloseReason, Config, DropReason, ETHERTYPE, Event, OVERHEAD, PostQuantum,
+    CloseReason, DropReason, ETHERTYPE, Event, OVERHEAD,
     context::Context,
     drops::Result,
     identity::PeerIdentity,
-    time::{PeerClock, REPLAY_HORIZON},
+    time::REPLAY_HORIZON,
     timer::{HANDSHAKE_TIMEOUT, RateLimit, Retry, earliest},
     wire::{ADDRESSES_LEN, ETHERNET_LEN, Ethernet, Kind, Message, sealed},
 };
-
-/// A session, and what the control side knows about it.
-pub(crate) struct Keys {
-    session: Arc<Session>,
-    peer_clock: PeerClock,
-    created_at: Duration,
-    rekey_at: Duration,
-    /// The session has sealed the configured number of frames, and a rekey has been asked for.
-    is_past_frame_limit: bool,
-    /// The frame with our ML-KEM ciphertext, until the peer has used these keys.
-    kem_ciphertext: Option<Vec<u8>>,
-}
-
-impl Keys {
-    pub(crate) fn new(now: Duration, session: Session, clock: u64, rekey_after: Duration) -> Self {
-        let (session, peer_clock) = (Arc::new(session), PeerClock::new(now, clock));
-        let rekey_at = now + rekey_after;
-        let (is_past_frame_limit, kem_ciphertext) = (false, None);
-        Self { session, peer_clock, created_at: now, rekey_at, is_past_frame_limit, kem_ciphertext }
-    }
-
-    pub(crate) fn with_kem_ciphertext(self, frame: Vec<u8>) -> Self {
-        Self { kem_ciphertext: Some(frame), ..self }
-    }
-
-    fn replace_keys(&mut self, KeyPair { sealing, opening }: KeyPair) {
-        let old = self.session.opener();
-        let opener = Opener::new(opening, old.identity().clone(), old.expires_at(), old.options());
-        self.session = Arc::new(Session::new(sealing, opener));
-    }
-
-    pub(crate) fn identity(&self) -> &Arc<PeerIdentity> {
-        self.session.opener().identity()
-    }
-
-    /// The peer's clock as the handshake showed it, and when the handshake was.
-    pub(crate) fn peer_clock(&self) -> (PeerClock, Duration) {
-        (self.peer_clock, self.created_at)
-    }
-
-    pub(crate) fn created_at(&self) -> Duration {
-        self.created_at
-    }
-
-    fn is_confirmed(&self) -> bool {
-        self.session.opener().heard_at().is_some()
-    }
-
-    fn is_too_weak(&self, config: &Config) -> bool {
-        self.session.ciphers().0.is_below(config.min_cipher)
-            || is_too_weak(self.session.opener(), config)
-    }
-}
-
-fn is_too_weak(opener: &Opener, config: &Config) -> bool {
-    opener.cipher().is_below(config.min_cipher)
-        || config.post_quantum == PostQuantum::Require && !opener.options().is_post_quantum
-}
 
 /// What an opened frame holds.
 pub(crate) enum Content<'a, T> {
@@ -107,15 +51,14 @@ pub(crate) struct Peer {
     /// Runs until the peer has used the current keys.
     confirm: Retry,
     liveness: Liveness,
+    udp_probe: UdpProbe,
     /// The timestamp of the last request that we answered, not counting clock-skewed requests.
     last_timestamp: Option<u64>,
     /// Limits the verifications that the peer can ask for inside the association, or waste.
     verifications: RateLimit,
     last_handshake_at: Duration,
-    last_traffic_at: Duration,
     handshakes: u64,
-    rx_bytes: u64,
-    tx_bytes: u64,
+    traffic: Arc<Traffic>,
 }
 
 impl Peer {
@@ -130,10 +73,9 @@ impl Peer {
             last_timestamp: None,
             verifications: RateLimit::new(Duration::from_millis(20), 8),
             last_handshake_at: now,
-            last_traffic_at: now,
             handshakes: 0,
-            rx_bytes: 0,
-            tx_bytes: 0,
+            udp_probe: UdpProbe::default(),
+            traffic: Arc::default(),
         }
     }
 
@@ -215,27 +157,62 @@ impl Peer {
     }
 
     /// Sends with `keys` from now on.
-    pub(super) fn install(&mut self, now: Duration, keys: Keys) {
+    pub(super) fn install(&mut self, cx: &Context, keys: Keys) {
+        let now = cx.now();
         self.identity = Arc::clone(keys.identity());
         match self.current.replace(keys) {
             Some(old) => {
                 self.previous.sort_by_key(|slot| slot.as_ref().map(|opener| opener.heard_at()));
                 self.previous[0] = Some(Arc::clone(old.session.opener()));
             }
-            None => self.last_traffic_at = now,
+            None => self.traffic.touch(now),
         }
         (self.confirm, self.last_handshake_at) = (Retry::starting(now), now);
         self.liveness = Liveness::default();
         self.handshakes += 1;
+        self.review_udp(cx);
     }
 
-    /// Seals a frame of the host's in place. Returns its length, and whether a timer has become due.
+    /// Compressed frames differ in length, so they would gain nothing from UDP's offloads.
+    fn may_use_udp(&self, cx: &Context) -> bool {
+        let offers = [cx.local().features, self.identity.features];
+        offers.iter().all(|features| features.is_some_and(|it| it.takes_udp))
+            && self.current().is_some_and(|keys| !keys.session.opener().options().compresses)
+    }
+
+    /// Stops using UDP if it is no longer agreed on.
+    pub(super) fn review_udp(&mut self, cx: &Context) {
+        if !self.may_use_udp(cx) {
+            self.udp_probe.cancel();
+            self.traffic.set_uses_udp(false);
+        }
+    }
+
+    pub(crate) fn on_udp_answer(&mut self, now: Duration, round: u32) {
+        if self.udp_probe.on_answer(now, round) {
+            self.traffic.set_uses_udp(true);
+        }
+    }
+
+    /// The current session for another thread, unless it compresses.
+    pub(crate) fn share(&self, cx: &Context) -> Option<SharedSession> {
+        let keys = self.current().filter(|keys| !keys.session.opener().options().compresses)?;
+        let limit = (!keys.is_past_frame_limit).then(|| cx.config().rekey_after_frames);
+        Some(SharedSession {
+            session: Arc::clone(&keys.session),
+            traffic: Arc::clone(&self.traffic),
+            max_frame_len: self.max_frame_len().unwrap_or(usize::MAX).min(cx.max_frame_len()),
+            rekey_after_frames: limit.unwrap_or(u32::MAX),
+        })
+    }
+
+    /// Seals a frame of the host's in place. Returns its length.
     pub(super) fn seal(
         &mut self,
         cx: &Context,
         frame: &mut [u8],
         scratch: &mut Vec<u8>,
-    ) -> Result<(usize, bool)> {
+    ) -> Result<usize> {
         if self.max_frame_len().is_some_and(|most| frame.len() > most) {
             return Err(DropReason::TooLarge);
         }
@@ -243,40 +220,42 @@ impl Peer {
         let compresses = keys.session.opener().options().compresses && cx.config().compression;
         let len = if compresses { compression::compress(frame, scratch) } else { frame.len() };
         keys.session.seal(&mut frame[..len])?;
+        self.traffic.on_sent(cx.now(), frame.len() - OVERHEAD);
+        Ok(len)
+    }
+
+    /// Starts the timers that run while we send traffic. Returns whether one has become due.
+    pub(super) fn on_send(&mut self, cx: &Context) -> bool {
+        let is_probe_due = self.may_use_udp(cx) && self.udp_probe.on_send(cx.now());
+        let Some(keys) = &mut self.current else { return false };
         let is_rekey_due = !keys.is_past_frame_limit
             && keys.session.frames_sent() >= cx.config().rekey_after_frames;
         if is_rekey_due {
             (keys.is_past_frame_limit, keys.rekey_at) = (true, cx.now());
         }
-        self.last_traffic_at = cx.now();
-        self.tx_bytes += (frame.len() - OVERHEAD) as u64;
+
         // A host of version 1 would not understand the broadcast that follows a failed check.
         let is_check_due = self.identity.features.is_some()
             && cx.local().features.is_some()
             && self.liveness.on_send(cx.now(), || keys.session.opener().heard_at());
-        Ok((len, is_rekey_due || is_check_due))
+        is_probe_due || is_rekey_due || is_check_due
     }
 
-    fn opener(&self, now: Duration, key_id: u32) -> Option<&Arc<Opener>> {
+    pub(crate) fn opener(&self, now: Duration, key_id: u32) -> Option<&Arc<Opener>> {
         let opener = self.openers().find(|opener| opener.key_id() == key_id && opener.is_live(now));
         opener.filter(|_| !self.awaits_ciphertext(key_id))
     }
 
-    pub(crate) fn can_open(&self, cx: &Context, key_id: u32) -> bool {
-        self.opener(cx.now(), key_id).is_some()
-    }
-
-    /// Opens a frame in place, and has `check` decide on traffic. If this is the first frame under
-    /// the offered keys, also returns those keys for the caller to install.
-    pub(crate) fn open<'a, T>(
+    /// Reads a frame that the keys `key_id` have opened, and has `check` decide on traffic. If this
+    /// is the first frame under the offered keys, also returns those keys for the caller to install.
+    pub(crate) fn read<'a, T>(
         &mut self,
         cx: &Context,
-        sealed::Header { key_id, counter }: sealed::Header,
-        frame: &'a mut [u8],
+        key_id: u32,
+        plain: &'a [u8],
         check: impl FnOnce(&[u8], &PeerIdentity) -> Result<T>,
     ) -> Result<(Content<'a, T>, Option<Keys>)> {
         let opener = self.opener(cx.now(), key_id).ok_or(DropReason::UnknownKeys)?;
-        let plain = opener.open(cx.now(), counter, frame)?;
         let (Ethernet { ethertype, .. }, payload) = Ethernet::parse(plain)?;
         let traffic = |frame: Cow<'a, [u8]>| {
             let verdict = check(&frame, opener.identity());
@@ -293,8 +272,7 @@ impl Peer {
             Some(message) => Content::Control(message),
         };
         if let Content::Traffic(frame, Ok(_)) = &content {
-            self.last_traffic_at = cx.now();
-            self.rx_bytes += frame.len() as u64;
+            self.traffic.on_received(cx.now(), frame.len());
         }
         if let (Content::Control(_), Some(keys)) = (&content, &mut self.current)
             && keys.is_confirmed()
@@ -332,6 +310,7 @@ impl Peer {
     fn end(&mut self, cx: &mut Context, reason: CloseReason) {
         if self.current.take().is_some() {
             self.previous = [None, None];
+            self.review_udp(cx);
             let (name, mac) = (self.identity.name(), self.identity.mac);
             cx.out.report(Event::Closed { name, mac, reason });
             cx.out.closed.insert(mac);
@@ -386,14 +365,20 @@ impl Peer {
     pub(super) fn deadline(&self, idle_timeout: Duration) -> Duration {
         let current = self.current().map(|keys| {
             keys.session.opener().expires_at().min(match keys.is_confirmed() {
-                true => keys.rekey_at.min(self.last_traffic_at + idle_timeout),
+                true => keys.rekey_at.min(self.traffic.last_at() + idle_timeout),
                 false => self.confirm.at.min(keys.created_at + HANDSHAKE_TIMEOUT),
             })
         });
         let previous = self.previous.iter().flatten().map(|opener| opener.expires_at()).min();
         let check = current.and(self.liveness.deadline());
-        earliest([current, previous, self.offer().map(Offer::deadline), check])
-            .unwrap_or(self.last_handshake_at + REPLAY_HORIZON)
+        earliest([
+            current,
+            previous,
+            self.offer().map(Offer::deadline),
+            check,
+            self.udp_probe.deadline(),
+        ])
+        .unwrap_or(self.last_handshake_at + REPLAY_HORIZON)
     }
 
     pub(super) fn on_timeout(&mut self, cx: &mut Context) -> [Option<Due>; 3] {
@@ -406,11 +391,23 @@ impl Peer {
             cx.out.drops.add(DropReason::StaleTimestamp, 1);
         }
         self.erase_previous(|opener| !opener.is_live(now));
+        self.advance_udp_probe(cx);
         let probe = self.liveness.on_timeout(now, self.heard_at()).map(|probe| match probe {
             Probe::Unicast => Due::Confirm(None),
             Probe::Broadcast => Due::Unreachable,
         });
         [current, self.offer_mut().and_then(|offer| offer.on_timeout(now)).map(Due::Answer), probe]
+    }
+
+    fn advance_udp_probe(&mut self, cx: &mut Context) {
+        match self.udp_probe.on_timeout(cx.now()) {
+            Some(Step::Probe(round)) => {
+                let probe = self.seal_control(cx, &Kind::UdpProbe.message(&[&round.to_be_bytes()]));
+                probe.into_iter().for_each(|probe| cx.out.transmit_udp_probe(probe));
+            }
+            Some(Step::FallBack) => self.traffic.set_uses_udp(false),
+            None => {}
+        }
     }
 
     fn advance_current(&mut self, cx: &mut Context) -> Option<Due> {
@@ -424,7 +421,7 @@ impl Peer {
                 return self.confirm.take_due(now).then(|| Due::Confirm(ciphertext.cloned()));
             }
             self.end(cx, CloseReason::Unconfirmed);
-        } else if now >= self.last_traffic_at + cx.config().idle_timeout {
+        } else if now >= self.traffic.last_at() + cx.config().idle_timeout {
             self.close(cx, CloseReason::Idle);
         } else if now >= keys.rekey_at {
             // If this rekey fails or finds no room, the next one follows it.
@@ -437,7 +434,9 @@ impl Peer {
     pub(super) fn status(&self, now: Duration) -> PeerStatus {
         let keys = self.current().filter(|keys| keys.session.can_seal(now));
         let options = keys.map(|keys| keys.session.opener().options());
+        let (rx_bytes, tx_bytes) = self.traffic.bytes();
         PeerStatus {
+            uses_udp: self.traffic.uses_udp(),
             mac: self.identity.mac,
             certificate: Arc::clone(&self.identity.certificate),
             lease: self.identity.lease.map(|lease| lease.address),
@@ -452,8 +451,8 @@ impl Peer {
             ciphers: keys.map(|keys| keys.session.ciphers()),
             key_age: keys.map(|keys| now.saturating_sub(keys.created_at)),
             handshakes: self.handshakes,
-            rx_bytes: self.rx_bytes,
-            tx_bytes: self.tx_bytes,
+            rx_bytes,
+            tx_bytes,
         }
     }
 }

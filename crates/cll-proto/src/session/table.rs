@@ -10,8 +10,9 @@ use std::{
 use cll_pki::Mac;
 
 use super::{
+    keys::Keys,
     offer::Offer,
-    peer::{Due, Keys, Peer},
+    peer::{Due, Peer},
     status::PeerStatus,
 };
 use crate::{
@@ -108,7 +109,7 @@ impl Peers {
         } else if cx.clock.confirm(cx.clocks()) {
             cx.out.save.request();
         }
-        peer.install(cx.now(), keys);
+        peer.install(cx, keys);
     }
 
     /// Seals a frame of the host's in place, if `check` accepts the peer as its receiver. Returns
@@ -123,11 +124,18 @@ impl Peers {
         let peer = self.peers.get_mut(&mac).filter(|peer| peer.session(cx.now()).is_some());
         let Some(peer) = peer else { return Ok(None) };
         check(peer.identity())?;
-        let (len, is_timer_due) = peer.seal(cx, frame, &mut self.scratch)?;
-        if is_timer_due {
+        let len = peer.seal(cx, frame, &mut self.scratch)?;
+        if peer.on_send(cx) {
             self.timer.no_later_than(cx.now());
         }
         Ok(Some(len))
+    }
+
+    /// Notes that another thread is sending traffic to `mac`.
+    pub(crate) fn on_send(&mut self, cx: &Context, mac: Mac) {
+        if self.get_mut(mac).is_some_and(|peer| peer.on_send(cx)) {
+            self.timer.no_later_than(cx.now());
+        }
     }
 
     /// The sealed frame for a CLL message, if there is a session with `mac`.
@@ -156,7 +164,10 @@ impl Peers {
 
     /// Sessions that have become too weak end at once, because anyone can drop a rekey.
     pub(crate) fn reconfigure(&mut self, cx: &mut Context) {
-        self.peers.values_mut().for_each(|peer| peer.erase_weak_sessions(cx));
+        for peer in self.peers.values_mut() {
+            peer.erase_weak_sessions(cx);
+            peer.review_udp(cx);
+        }
         self.timer.no_later_than(cx.now());
     }
 

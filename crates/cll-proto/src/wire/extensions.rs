@@ -13,6 +13,7 @@ const FEATURES: u16 = 5;
 const CRITICAL: u16 = 0x8000;
 
 const HYBRID_KEYS: u8 = 1;
+const TAKES_UDP: u8 = 2;
 
 /// The start of the hash of a LAN's name.
 pub(crate) type LanId = [u8; 8];
@@ -21,6 +22,7 @@ pub(crate) type LanId = [u8; 8];
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) struct Features {
     pub(crate) hybrid_keys: bool,
+    pub(crate) takes_udp: bool,
     pub(crate) link_mtu: u16,
     pub(crate) lan: LanId,
     /// A random number that the host replaces when it starts, and when its clock steps back.
@@ -32,6 +34,7 @@ impl Features {
         let flags = value.u8()?;
         Ok(Self {
             hybrid_keys: flags & HYBRID_KEYS != 0,
+            takes_udp: flags & TAKES_UDP != 0,
             link_mtu: value.u16()?,
             lan: value.array()?,
             epoch: value.u32()?,
@@ -39,7 +42,7 @@ impl Features {
     }
 
     fn emit(self) -> Vec<u8> {
-        let flags = u8::from(self.hybrid_keys) * HYBRID_KEYS;
+        let flags = u8::from(self.hybrid_keys) * HYBRID_KEYS + u8::from(self.takes_udp) * TAKES_UDP;
         [&[flags][..], &self.link_mtu.to_be_bytes(), &self.lan, &self.epoch.to_be_bytes()].concat()
     }
 }

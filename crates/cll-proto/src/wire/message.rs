@@ -76,6 +76,9 @@ pub(crate) enum Kind {
     Unreachable = 23,
     /// Part of an exchange with an issuer. An endpoint ignores it.
     Enrolment = 24,
+    /// Travels in a UDP datagram, and is answered in an ordinary frame. Both are always sealed.
+    UdpProbe = 25,
+    UdpAnswer = 26,
 }
 
 impl Kind {
@@ -110,10 +113,11 @@ impl<'a> Message<'a> {
     pub(crate) fn parse(payload: &'a [u8]) -> Result<Self> {
         use Kind::*;
         #[rustfmt::skip]
-const KINDS: [Kind; 24] = [
+const KINDS: [Kind; 26] = [
     Sealed, Request, Reply, Confirm, Acknowledge, Close, Alert, Solved, Credential,
     WhoAreYou, Manifest, Part, FromClient, FromServer, Inventory, Fetch, Chunk, Compressed,
-            Solicitation, Advertisement, KemKey, KemCiphertext, Unreachable, Enrolment,
+            Solicitation, Advertisement, KemKey, KemCiphertext, Unreachable, Enrolment, UdpProbe,
+            UdpAnswer,
 ];
         let mut reader = Reader(payload);
         let [version, number] = reader.array()?;

@@ -1,6 +1,8 @@
 //! A frame under a session's keys.
 
-use super::{ADDRESSES_LEN, ETHERNET_LEN, ETHERTYPE, HEADER_LEN, HEADROOM, Kind, Message, TAG_LEN};
+use super::{
+    ADDRESSES_LEN, ETHERNET_LEN, ETHERTYPE, Ethernet, HEADER_LEN, HEADROOM, Kind, Message, TAG_LEN,
+};
 use crate::drops::Result;
 
 /// Where the original EtherType and payload start. The bytes before them are not encrypted.
@@ -30,6 +32,20 @@ impl Header {
         fields[6..10].copy_from_slice(&self.key_id.to_be_bytes());
         fields[10..].copy_from_slice(&self.counter.to_be_bytes());
     }
+}
+
+/// The headers of a sealed frame, and its length without any padding.
+pub(crate) fn parse(frame: &[u8]) -> Option<(Ethernet, Header, usize)> {
+    let (ethernet, payload) = Ethernet::parse(frame).ok()?;
+    let message = Message::parse(payload).ok()?;
+    (ethernet.ethertype == ETHERTYPE && message.kind == Kind::Sealed).then_some(())?;
+    Some((ethernet, Header::parse(message).ok()?, ETHERNET_LEN + message.bytes.len()))
+}
+
+/// The length that the CLL frame at the start of `frames` claims to have.
+pub(crate) fn claimed_len(frames: &[u8]) -> Option<usize> {
+    let &[.., high, low] = frames.first_chunk::<{ ETHERNET_LEN + HEADER_LEN }>()?;
+    Some(ETHERNET_LEN + HEADER_LEN + usize::from(u16::from_be_bytes([high, low])))
 }
 
 /// Copies a plain frame into a buffer that has room for the header and the tag.

@@ -166,6 +166,9 @@ pub struct Peer {
     /// Whether the keys in use came from ML-KEM as well as X25519.
     #[serde(default)]
     pub post_quantum: bool,
+    /// How frames travel to it: `ethernet` or `udp`.
+    #[serde(default = "ethernet")]
+    pub encapsulation: String,
     /// The MTU of its link, unless it runs the first release.
     #[serde(default)]
     pub link_mtu: Option<u16>,
@@ -229,6 +232,10 @@ impl Failure {
     }
 }
 
+fn ethernet() -> String {
+    "ethernet".to_owned()
+}
+
 pub(crate) fn peer_state_name(state: PeerState) -> &'static str {
     match state {
         PeerState::Established => "established",
@@ -248,6 +255,7 @@ impl Peer {
             compression: peer.is_compressed,
             groups: peer.certificate.groups().iter().map(ToString::to_string).collect(),
             post_quantum: peer.is_post_quantum,
+            encapsulation: if peer.uses_udp { "udp".to_owned() } else { ethernet() },
             link_mtu: peer.link_mtu,
             state: peer_state_name(peer.state).to_owned(),
             tx_cipher: peer.ciphers.map(|(cipher, _)| cipher.to_string()),

@@ -8,13 +8,12 @@ use std::{
     time::{Duration, Instant},
 };
 
-use cll_linux::{Firewall, Link, LinkChanges, PacketRing, Waker};
-use cll_proto::ETHERTYPE;
+use cll_linux::{Firewall, Link, LinkChanges, Waker};
 use tracing::{info, warn};
 
 use super::{handle::Handle, messages::Message, privileges};
 use crate::{
-    datapath::pause::PauseEnd,
+    datapath::{pause::PauseEnd, sizes},
     error::{Error, fail},
     findings::Source,
     folder::paths::Paths,
@@ -67,7 +66,7 @@ pub(super) struct Workers {
 impl Datapath for Workers {
     fn attach(&self, link: &Link) -> Result<(), Error> {
         let count = self.daemon.host().workers;
-        let rings = PacketRing::open_many(link, ETHERTYPE, count)?;
+        let rings = sizes::open_rings(link, count)?;
         let attach = |reply| Message::Attach(link.clone().into(), rings, reply);
         interface::explain(self.daemon.main_thread.call(attach)?, &self.paths, &link.name)
     }

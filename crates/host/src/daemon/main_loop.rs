@@ -25,14 +25,14 @@ use super::{
 use crate::{
     control::server::Server,
     datapath::{
-        engine::{Access, Engine, read_clocks},
+        engine::{Engine, read_clocks},
         losses::Losses,
         pause::PauseEnd,
         worker::Worker,
         worker_threads::WorkerThreads,
     },
     error::Error,
-    folder::state::Writer,
+    folder::{config::Config, state::Writer},
     threads::{Supervisor, lock},
 };
 
@@ -51,6 +51,8 @@ pub struct Daemon {
     first_worker: Worker,
     /// Each gets a thread when the daemon is run.
     other_workers: Vec<Worker>,
+    /// The interface that the workers use.
+    link: Option<Link>,
     baseline: Baseline,
     waker: Waker,
     supervisor: Supervisor,
@@ -85,6 +87,7 @@ impl Daemon {
             engine: Arc::new(Mutex::new(engine)),
             first_worker: workers.remove(0),
             other_workers: workers,
+            link: None,
             baseline: Baseline::default(),
             waker,
             supervisor,
@@ -122,11 +125,7 @@ impl Daemon {
                     Message::Stop => return self.stop(),
                 }
             }
-            let access = match self.worker_threads.is_empty() {
-                true => Access::Sole(lock(&self.engine)),
-                false => Access::Shared(&self.engine),
-            };
-            self.first_worker.run_round(access, &self.waker)?;
+            self.first_worker.run_round(&self.engine, &self.waker)?;
         }
     }
 
@@ -152,11 +151,23 @@ impl Daemon {
         lock(&self.engine).endpoint.set_link_mtu(link.mtu as u16)?;
         let mut rings = rings.into_iter();
         self.for_each_worker(|worker| _ = rings.next().map(|ring| worker.attach(ring)));
-        let xdp = self.handle.host().config.xdp;
-        self.first_worker.make_first(link, xdp);
+        self.first_worker.make_first(link.clone());
+        self.link = Some(link);
+        self.follow_encapsulation_settings();
         // This fails only if the interface has gone again, and is repeated when that is back.
         let _ = self.follow_plaintext_setting();
         Ok(())
+    }
+
+    fn offers_udp(&self, config: &Config) -> bool {
+        config.encapsulation.offers_udp(self.link.as_ref().and_then(cll_linux::link_speed))
+    }
+
+    fn follow_encapsulation_settings(&mut self) {
+        let config = self.handle.host().config.clone();
+        let offers_udp = self.offers_udp(&config);
+        lock(&self.engine).endpoint.set_offers_udp(offers_udp);
+        self.for_each_worker(|worker| worker.set_copying_dscp(config.copy_dscp));
     }
 
     fn admit_plaintext(&mut self, admits: bool) -> Result<(), Error> {
@@ -173,9 +184,11 @@ impl Daemon {
     /// Runs at the start, after a pause, and whenever the interface carries frames again.
     fn link_came_up(&mut self) {
         let _ = self.follow_plaintext_setting();
-        let addresses = self.handle.host().config.ip_addresses();
+        let config = self.handle.host().config.clone();
+        let (addresses, offers_udp) = (config.ip_addresses(), self.offers_udp(&config));
         let Engine { endpoint, now, .. } = &mut *lock(&self.engine);
         self.baseline = Baseline::take(endpoint, *now);
+        endpoint.set_offers_udp(offers_udp);
         endpoint.announce(*now);
         endpoint.probe(&addresses);
     }
@@ -197,13 +210,18 @@ impl Daemon {
             true => self.admit_plaintext(true).map_err(Refusal::Link),
             false => Ok(()),
         };
+        let copies_dscp = new.config.copy_dscp;
         let result = admitted.and_then(|()| self.apply(new));
+        if result.is_ok() {
+            self.for_each_worker(|worker| worker.set_copying_dscp(copies_dscp));
+        }
         let _ = self.follow_plaintext_setting();
         result
     }
 
     fn apply(&mut self, new: Reconfiguration) -> Result<(), Refusal> {
         let Reconfiguration { mut config, credentials, revocations } = new;
+        config.protocol.offers_udp = self.offers_udp(&config);
         let is_paused = self.handle.host().network.is_paused;
         let addresses: Vec<IpAddr> = if is_paused { Vec::new() } else { config.ip_addresses() };
         let engine = &mut *lock(&self.engine);

@@ -233,7 +233,6 @@ impl RequestHandler {
             ("interface", new.interface != old.interface && !new.interface.iter().all(is_in_use)),
             ("tap", new.tap != old.tap),
             ("offload", new.offload != old.offload),
-            ("xdp", new.xdp != old.xdp),
             ("workers", new.workers != old.workers),
         ];
         let changed: Vec<&str> = fixed.iter().filter(|key| key.1).map(|key| key.0).collect();

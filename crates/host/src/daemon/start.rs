@@ -11,7 +11,7 @@ use cll_linux::{
     Firewall, Link, LinkChanges, Netlink, PacketRing, Waker, confine, offload::Offloads,
 };
 use cll_pki::RevocationList;
-use cll_proto::{ETHERTYPE, Endpoint, Mode};
+use cll_proto::{Endpoint, Mode};
 use sd_notify::NotifyState;
 use tracing::{info, warn};
 
@@ -30,6 +30,7 @@ use crate::{
     datapath::{
         engine::{Engine, Sinks, read_clocks},
         group_sets::GroupSets,
+        sizes,
         worker::Worker,
     },
     error::{Error, fail},
@@ -115,7 +116,7 @@ impl Startup {
         let endpoint = Endpoint::new(read_clocks(), config.protocol.clone(), credentials);
         let open_rings = |mut link: Link| {
             link.mtu = config.protocol.link_mtu.into();
-            PacketRing::open_many(&link, ETHERTYPE, config.workers()).map(|rings| (link, rings))
+            sizes::open_rings(&link, config.workers()).map(|rings| (link, rings))
         };
         Ok(Self {
             endpoint: interface::explain(endpoint, paths, &name)?,
@@ -237,7 +238,7 @@ impl Startup {
         if let Some((link, mut rings)) = self.link {
             // The TAP may have fewer queues than were asked for.
             if rings.len() != usize::from(worker_count) {
-                rings = PacketRing::open_many(&link, ETHERTYPE, worker_count)?;
+                rings = sizes::open_rings(&link, worker_count)?;
             }
             interface::explain(daemon.attach(link, rings), &paths, &self.interface)?;
             daemon.follow_plaintext_setting()?;

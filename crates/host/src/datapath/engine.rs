@@ -2,12 +2,14 @@
 
 use std::{
     fmt,
-    sync::{Mutex, MutexGuard},
     time::{Duration, SystemTime},
 };
 
 use cll_linux::Waker;
-use cll_proto::{Endpoint, Event, HEADROOM, Now, OVERHEAD};
+use cll_proto::{
+    Endpoint, Event, HEADROOM, Now, OVERHEAD,
+    fast_path::{Deferred, FastPath},
+};
 
 use super::{
     event_log::EventLog,
@@ -19,7 +21,7 @@ use super::{
 use crate::{
     error::Error,
     folder::{saved_state, state::StateFolder},
-    threads::{Supervisor, lock},
+    threads::Supervisor,
 };
 
 /// `poll` does not count suspend, so after one the timers are at most this late.
@@ -85,8 +87,7 @@ impl Engine {
     }
 
     /// Takes the results of public-key work, and runs the timers.
-    pub(super) fn begin_round(&mut self, now: Now) {
-        self.set_time(now);
+    pub(super) fn begin_round(&mut self) {
         self.jobs.return_outcomes(&mut self.endpoint, self.now);
         self.endpoint.handle_timeout(self.now);
         self.take_events();
@@ -112,12 +113,19 @@ impl Engine {
         timer.into_iter().chain(self.jobs.budget.wait(now)).fold(MAX_SLEEP, Duration::min)
     }
 
-    /// Takes a CLL frame from the wire, as [`Endpoint::handle_inbound`] does.
-    pub(super) fn open<'a>(&mut self, frame: &'a mut [u8]) -> Option<&'a [u8]> {
+    /// Takes a CLL frame that a fast path has left to the endpoint.
+    pub(super) fn open<'a>(&mut self, deferred: Deferred<'a, '_>) -> Option<&'a [u8]> {
         if let Some(pause) = &mut self.pause {
-            pause.note_cll_frame(frame);
+            pause.note_cll_frame(deferred.frame());
         }
-        self.endpoint.handle_inbound(self.now, frame)
+        self.endpoint.handle_deferred(self.now, deferred)
+    }
+
+    /// Lets `fast_path` seal `frame`, if the endpoint would.
+    pub(super) fn share(&mut self, fast_path: &mut FastPath, frame: &[u8]) {
+        if self.pause.is_none() {
+            self.endpoint.share(self.now, fast_path, frame);
+        }
     }
 
     /// Takes any other frame from the wire.
@@ -196,26 +204,5 @@ impl Engine {
 
     pub(crate) fn failures(&self) -> &Failures {
         &self.failures
-    }
-}
-
-/// A worker's access to the engine for one round.
-pub(crate) enum Access<'a> {
-    /// The only worker takes no lock for each frame.
-    Sole(MutexGuard<'a, Engine>),
-    /// Workers take turns to seal and open. The kernel's work, which is most, runs side by side.
-    Shared(&'a Mutex<Engine>),
-}
-
-impl Access<'_> {
-    pub(super) fn with<T>(&mut self, work: impl FnOnce(&mut Engine) -> T) -> T {
-        let mut turn;
-        work(match self {
-            Self::Sole(engine) => engine,
-            Self::Shared(engine) => {
-                turn = lock(engine);
-                &mut turn
-            }
-        })
     }
 }

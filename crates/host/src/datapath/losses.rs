@@ -7,6 +7,7 @@ pub(crate) struct Losses {
     pub(crate) link_refused: u64,
     pub(crate) tap_refused: u64,
     pub(crate) bad_offload: u64,
+    pub(crate) congestion: u64,
 }
 
 impl Losses {
@@ -16,15 +17,17 @@ impl Losses {
         self.link_refused += other.link_refused;
         self.tap_refused += other.tap_refused;
         self.bad_offload += other.bad_offload;
+        self.congestion += other.congestion;
     }
 
-    pub(crate) fn by_reason(self) -> [(&'static str, u64); 5] {
+    pub(crate) fn by_reason(self) -> [(&'static str, u64); 6] {
         [
             ("ring_overrun", self.ring_overrun),
             ("plaintext_overrun", self.plaintext_overrun),
             ("link_refused", self.link_refused),
             ("tap_refused", self.tap_refused),
             ("bad_offload", self.bad_offload),
+            ("congestion", self.congestion),
         ]
     }
 }

@@ -1,248 +1,190 @@
-//! Moves frames between one queue of the TAP and one pair of rings, with no allocation for a
-//! sealed one.
-//!
-//! A frame that the endpoint has queued is older than any that it seals or opens afterwards. So
-//! a worker that makes the endpoint queue frames takes them before it unlocks the engine.
+//! One worker's rounds: receiving, sending, serving the engine, and sleeping.
 
-use std::{mem, os::fd::AsFd, sync::Arc, time::Duration};
-
-use cll_linux::{
-    Interest, Link, PacketRing, Sender, Tap, Waker,
-    offload::{self, Coalescer, HEADER_LEN, Segmenter},
+use std::{
+    mem,
+    os::fd::AsFd,
+    sync::{Arc, Mutex},
+    time::Duration,
 };
-use cll_proto::{Endpoint, HEADROOM, MULTICAST_GROUP, Now, OVERHEAD};
+
+use cll_linux::{Interest, Link, PacketRing, Tap, Waker};
+use cll_proto::{Endpoint, MULTICAST_GROUP, fast_path::FastPath};
 use tracing::warn;
 
 use super::{
-    batching::ReceiveBatching,
-    engine::{Access, Engine, read_clocks},
+    engine::{Engine, read_clocks},
+    inbound::{self, Inbound},
     losses::Losses,
+    outbound::Outbound,
     plaintext::Plaintext,
     send_thread::SendThread,
+    slow_path::{self, SlowPath, transmit_queued},
 };
 use crate::error::{Error, fail};
 
-/// How many frames move in one direction before the other gets its turn.
-const RECEIVE_BATCH: usize = 256;
-const SEND_BATCH: usize = 32;
-const BURST_BATCH: usize = 8;
-
+/// The fewest and the most copies of a counter-flooding burst in one round.
+const MIN_COPIES: usize = 8;
+const MAX_COPIES: usize = 32;
 /// The wait for frames that are leaving, if nothing tells when they have left.
 const SHORT_WAIT: Duration = Duration::from_micros(100);
-
-/// The kernel does not say when a slot that it is sending from becomes free.
-const SLOT_WAIT: Duration = Duration::from_millis(1);
-
-/// While the send thread runs, the worker keeps about this many frames ahead of it.
-const SEND_THREAD_LEAD: usize = 64;
-
-/// The TAP's queue holds 1000 frames by default, and its qdisc as many again.
-const MAX_DISCARDED: usize = 16_384;
-
+/// The wait for room in an interface's queue that has overflowed.
+const OVERFLOW_WAIT: Duration = Duration::from_micros(500);
 const DOWN_WAIT: Duration = Duration::from_millis(100);
 
 #[derive(Debug)]
 pub(super) struct FrameMover {
     tap: Arc<Tap>,
     ring: PacketRing,
-    /// Set in the one worker that receives plaintext.
-    plain_link: Option<Link>,
-    plaintext: Option<Plaintext>,
+    fast_path: FastPath,
+    inbound: Inbound,
+    pub(super) outbound: Outbound,
+    send_thread: Option<SendThread>,
+    /// Set in the first worker, which receives plaintext and serves the engine in every round.
+    link: Option<Link>,
+    /// Any other worker serves the engine only after it has needed it, and from this time on.
+    engine_due: Duration,
+    /// The frames since the engine was last served.
+    frames: usize,
     admits_plaintext: bool,
-    coalescer: Coalescer,
-    read: Box<[u8]>,
-    /// The length of the frame in `read` and the number of its next segment, if the ring filled up meanwhile.
-    unfinished: Option<(usize, usize)>,
     /// The ring's interface no longer exists.
     is_link_gone: bool,
     is_bursting: bool,
-    /// How many of the endpoint's own frames were sent since the last round ended.
-    queued: usize,
-    send_thread: Option<SendThread>,
-    /// The last batch was cut from a few large frames, and did not empty the TAP.
     is_streaming: bool,
     losses: Losses,
-    batching: ReceiveBatching,
 }
 
 impl FrameMover {
     pub(super) fn new(tap: Arc<Tap>, ring: PacketRing, send_thread: Option<SendThread>) -> Self {
-        let (coalescer, read) = (Coalescer::new(tap.offloads()), vec![0; offload::MAX_LEN].into());
         Self {
-            send_thread,
-            is_streaming: false,
+            inbound: Inbound::new(Arc::clone(&tap)),
+            outbound: Outbound::new(Arc::clone(&tap)),
             tap,
             ring,
-            plain_link: None,
-            plaintext: None,
+            fast_path: FastPath::default(),
+            send_thread,
+            link: None,
+            engine_due: Duration::ZERO,
+            frames: 0,
             admits_plaintext: false,
-            is_bursting: false,
-            queued: 0,
-            coalescer,
-            read,
-            unfinished: None,
             is_link_gone: false,
+            is_bursting: false,
+            is_streaming: false,
             losses: Losses::default(),
-            batching: ReceiveBatching::default(),
         }
     }
 
     /// Goes on with a ring on an interface that has come back.
     pub(super) fn replace_ring(&mut self, ring: PacketRing) {
         self.losses(); // takes the old ring's counts
-        (self.ring, self.is_link_gone) = (ring, false);
-        (self.plaintext, self.admits_plaintext) = (None, false);
+        (self.ring, self.is_link_gone, self.admits_plaintext) = (ring, false, false);
+        self.inbound.set_plaintext(None);
     }
 
-    /// Makes this the first worker on `link`, which alone receives multicast and plaintext, and may
-    /// use AF_XDP.
-    pub(super) fn make_first(&mut self, link: Link, xdp: bool) {
+    /// Makes this the first worker on `link`, which alone receives multicast and plaintext.
+    pub(super) fn make_first(&mut self, link: Link) {
         if let Err(refusal) = self.ring.join(&link, MULTICAST_GROUP.0) {
             warn!("{refusal}; multicast from hosts with min_protocol = 2 may be lost");
         }
-        if xdp && let Err(refusal) = self.ring.send_through_xdp(&link) {
-            warn!("{refusal}; going on with the packet ring");
-        }
-        self.plain_link = Some(link);
+        self.link = Some(link);
     }
 
     /// Opens or closes the way round the guard.
     pub(super) fn admit_plaintext(&mut self, admits: bool) -> Result<(), Error> {
         if admits != self.admits_plaintext {
-            let link = self.plain_link.as_ref().filter(|_| admits);
-            let plaintext = link.map(Plaintext::open).transpose()?;
+            let plaintext =
+                self.link.as_ref().filter(|_| admits).map(Plaintext::open).transpose()?;
             self.ring.set_passing_guard(admits)?;
-            self.losses(); // takes the old socket's count
-            (self.plaintext, self.admits_plaintext) = (plaintext, admits);
+            self.inbound.set_plaintext(plaintext);
+            self.admits_plaintext = admits;
         }
         Ok(())
     }
 
-    pub(super) fn discard_outbound(&mut self) {
-        self.unfinished = None;
-        (0..MAX_DISCARDED).find(|_| !matches!(self.read_tap(), Ok(Some(_))));
-    }
-
     /// Moves a batch of frames each way, and sleeps if that was all.
-    pub(super) fn run_round(&mut self, mut access: Access<'_>, waker: &Waker) -> Result<(), Error> {
-        let now = read_clocks();
-        access.with(|engine| {
-            engine.begin_round(now);
-            self.take_queued(&mut engine.endpoint);
-        });
-        let received = self.receive(&mut access, now);
-        let sent = self.send(&mut access)?;
-        let due_in = access.with(|engine| {
-            let worked = engine.end_round(mem::take(&mut self.queued) + received + sent);
-            let is_busy = self.take_queued(&mut engine.endpoint) > 0 || worked;
-            (!is_busy && received < RECEIVE_BATCH && sent == 0).then(|| engine.due_in())
-        });
-        drop(access);
-        due_in.map_or(Ok(()), |timeout| self.wait(waker, now, timeout))
+    pub(super) fn run_round(&mut self, engine: &Mutex<Engine>, waker: &Waker) -> Result<(), Error> {
+        let mut slow_path = SlowPath::new(engine, read_clocks());
+        let now = slow_path.now.monotonic;
+        self.fast_path.purge(now);
+        let had_backlog = self.ring.sender.backlog() > 0;
+        if had_backlog && !self.ring.sender.is_flushing() {
+            self.flush()?;
+        }
+        // A backlog may have kept some of the endpoint's frames from being taken.
+        let has_leftovers = had_backlog && !self.is_streaming;
+        if self.link.is_some() || now >= self.engine_due || self.is_bursting || has_leftovers {
+            self.frames += slow_path.with(|engine| {
+                engine.begin_round();
+                self.take_queued(&mut engine.endpoint)
+            });
+        }
+
+        let received = self.inbound.receive(&mut self.ring, &mut self.fast_path, &mut slow_path);
+        let sent = self.send(&mut slow_path)?;
+        self.frames += received + sent + slow_path.transmitted;
+        if slow_path.was_taken {
+            slow_path.with(|engine| {
+                let has_worked = engine.end_round(mem::take(&mut self.frames));
+                // The endpoint holds its jobs back while many of its frames wait.
+                self.frames = self.take_queued(&mut engine.endpoint);
+                let is_busy = has_worked || self.frames > 0;
+                self.engine_due = if is_busy { now } else { now + engine.due_in() };
+            });
+        }
+        match received < inbound::ROUND_FRAMES && sent == 0 && self.engine_due > now {
+            true => self.wait(waker, now),
+            false => Ok(()),
+        }
     }
 
     /// Takes the frames that the endpoint has queued, and returns how many were for the wire.
     pub(super) fn take_queued(&mut self, endpoint: &mut Endpoint) -> usize {
-        let mut write = writer(&self.tap, &mut self.losses.tap_refused);
-        let mut is_delivering = false;
-        while let Some(queued) = endpoint.poll_delivery() {
-            self.coalescer.push(&queued, &mut write);
-            is_delivering = true;
-        }
-        if is_delivering {
-            self.coalescer.flush(&mut write);
-        }
-        let sent = transmit_queued(&mut self.ring.sender, endpoint);
-        self.queued += sent;
-        sent
-    }
-
-    /// From the wire to the host. Returns how many frames there were.
-    fn receive(&mut self, access: &mut Access<'_>, now: Now) -> usize {
-        let mut write = writer(&self.tap, &mut self.losses.tap_refused);
-        let mut handle = |frame: &mut [u8], is_cll: bool| {
-            let plain = access.with(|engine| {
-                let plain = if is_cll { engine.open(frame) } else { engine.admit(frame) };
-                engine.take_events();
-                while let Some(queued) = engine.endpoint.poll_delivery() {
-                    self.coalescer.push(&queued, &mut write);
-                }
-                self.queued += transmit_queued(&mut self.ring.sender, &mut engine.endpoint);
-                plain
-            });
-            plain.inspect(|plain| self.coalescer.push(plain, &mut write));
-        };
-        let mut received = (0..RECEIVE_BATCH)
-            .take_while(|_| self.ring.receiver.receive(|frame| handle(frame, true)))
-            .count();
-        self.batching.record(now.monotonic, received);
-        if let Some(plaintext) = &mut self.plaintext {
-            let end = received + RECEIVE_BATCH;
-            while received < end
-                && let Some(frames) = plaintext.receive(|frame| handle(frame, false))
-            {
-                self.losses.bad_offload += u64::from(frames == 0);
-                received += frames.max(1);
-            }
-        }
-        if self.batching.wait_left(now.monotonic).is_none() {
-            if self.batching.begin_wait(now.monotonic) {
-                self.coalescer.flush_stale(&mut write);
-            } else {
-                self.coalescer.flush(&mut write);
-            }
-        }
-        received
+        self.inbound.deliver_queued(endpoint);
+        transmit_queued(&mut self.ring.sender, endpoint)
     }
 
     /// From the host to the wire. Returns how many frames there were.
-    fn send(&mut self, access: &mut Access<'_>) -> Result<usize, Error> {
-        let is_sending = self.ring.sender.is_flushing();
-        if !is_sending {
+    fn send(&mut self, slow_path: &mut SlowPath<'_>) -> Result<usize, Error> {
+        let sender = &mut self.ring.sender;
+        if sender.is_flushing() {
+            self.flush()?; // hands the send thread a batch that found no room before
+        } else if sender.backlog() > 0 {
             self.flush()?;
+            if !self.ring.sender.is_flushing() && self.ring.sender.backlog() > 0 {
+                self.is_streaming = false;
+                return self.outbound.hold(slow_path.now.monotonic).map(|()| 0);
+            }
         }
-        // While the link is the bottleneck, frames wait in the TAP, where they cost nothing.
-        if self.ring.sender.backlog() > if is_sending { SEND_THREAD_LEAD } else { 0 } {
-            return Ok(0);
-        }
-        access.with(|engine| self.take_queued(&mut engine.endpoint));
-        let (mut sent, mut reads) = (0, 0);
-        while sent < SEND_BATCH && self.ring.sender.has_room() {
-            let next = match self.unfinished.take() {
-                None => self.read_tap()?.map(|len| (len, 0)),
-                unfinished => unfinished,
-            };
-            let Some((len, first)) = next else { break };
-            sent += self.seal_segments(access, len, first);
-            reads += 1;
-        }
-        let was_streaming = mem::replace(&mut self.is_streaming, sent >= SEND_BATCH.max(8 * reads));
-        sent += access.with(|engine| self.send_burst(engine, sent));
-        // Waking the send thread would only delay a lone burst.
+        let sent = self.outbound.send(&mut self.ring.sender, &mut self.fast_path, slow_path)?;
+        let was_streaming = mem::replace(&mut self.is_streaming, sent.is_stream());
+        let copies = match slow_path.was_taken {
+            true => slow_path.with(|engine| self.send_burst(engine, sent.frames)),
+            false => 0,
+        };
+        // Waking the send thread would only delay a lone burst, and costs more than sending datagrams.
         match &self.send_thread {
-            Some(thread) if was_streaming && self.is_streaming => {
+            Some(thread) if was_streaming && self.is_streaming && !sent.has_datagrams => {
                 thread.flush(&mut self.ring.sender)
             }
-            _ => self.flush()?,
+            _ if sent.frames + copies > 0 => self.flush()?,
+            _ => {}
         }
-        Ok(sent)
+        Ok(sent.frames + copies)
     }
 
     /// Sends copies of a counter-flooding burst, about as many as the `others` frames of this round.
     /// The interface's queue is kept short: copies in it cannot be recalled, and delay later frames.
     fn send_burst(&mut self, engine: &mut Engine, others: usize) -> usize {
+        let sender = &mut self.ring.sender;
         let is_another_workers = engine.has_bursting_worker && !self.is_bursting;
-        if is_another_workers
-            || self.is_bursting && others == 0 && self.ring.sender.has_long_queue()
-        {
+        if is_another_workers || self.is_bursting && others == 0 && sender.has_long_queue() {
             return 0;
         }
         let mut copies = 0;
-        while copies < others.clamp(BURST_BATCH, SEND_BATCH)
-            && self.ring.sender.has_room()
+        while copies < others.clamp(MIN_COPIES, MAX_COPIES)
+            && sender.has_room()
             && let Some(copy) = engine.endpoint.poll_flood(engine.now)
         {
-            push(&mut self.ring.sender, &copy);
+            slow_path::push(sender, None, &copy);
             copies += 1;
         }
         self.is_bursting = copies > 0;
@@ -258,62 +200,34 @@ impl FrameMover {
         Ok(())
     }
 
-    fn read_tap(&mut self) -> Result<Option<usize>, Error> {
-        match self.tap.read(&mut self.read) {
-            Ok(len) => Ok(len),
-            // The kernel had a frame that a virtio header cannot describe, and dropped it.
-            Err(error) if error.kind() == std::io::ErrorKind::InvalidInput => Ok(Some(0)),
-            Err(error) => fail!("cannot read from the TAP: {error}; was it deleted?"),
-        }
-    }
-
-    /// Cuts each segment straight into a slot of the ring, and seals it there.
-    fn seal_segments(&mut self, access: &mut Access<'_>, len: usize, first: usize) -> usize {
-        let Some(segments) = Segmenter::new(&self.read[..len]) else {
-            self.losses.bad_offload += 1;
-            return 1;
-        };
-        for index in first..segments.count() {
-            let has_room = self.ring.sender.push(|slot| {
-                let end = slot.len() - (OVERHEAD - HEADROOM);
-                // A segment too long for the slot is too long for the link, and counted as that.
-                let len = segments.write(index, &mut slot[HEADROOM..end]).unwrap_or(slot.len());
-                access.with(|engine| engine.seal(slot, len))
-            });
-            if !has_room {
-                self.unfinished = Some((len, index));
-                return index - first;
-            }
-        }
-        segments.count() - first
-    }
-
     /// Sleeps until there is work.
-    fn wait(&mut self, waker: &Waker, now: Now, timeout: Duration) -> Result<(), Error> {
-        let (is_backlogged, has_room) =
-            (self.ring.sender.backlog() > 0, self.ring.sender.has_room());
-        let batch_wait = self.batching.wait_left(now.monotonic);
-        let is_down = self.ring.sender.is_down() || self.is_link_gone;
-        let can_poll = self.ring.sender.can_be_polled() && !is_down;
-        let tap = Interest { fd: self.tap.as_fd(), read: has_room && !is_backlogged, write: false };
-        let ring = Interest {
-            fd: self.ring.as_fd(),
-            read: batch_wait.is_none(),
-            write: is_backlogged && can_poll,
+    fn wait(&mut self, waker: &Waker, now: Duration) -> Result<(), Error> {
+        let is_backlogged = self.ring.sender.backlog() > 0;
+        let (sender, batch_wait) = (&self.ring.sender, self.inbound.wait_left(now));
+        let is_down = sender.is_down() || self.is_link_gone;
+        let is_waiting_for_thread = sender.is_flushing() && !sender.has_room();
+        let send_wait = match () {
+            () if is_down && is_backlogged => Some(DOWN_WAIT),
+            () if self.is_bursting || sender.is_flushing() => Some(SHORT_WAIT),
+            () if is_backlogged => (!sender.is_blocked()).then_some(OVERFLOW_WAIT),
+            () => self.outbound.has_waiting().then_some(Duration::ZERO),
         };
-        let timeout = batch_wait.map_or(timeout, |left| left.min(timeout));
-        let timeout = match () {
-            () if is_down => timeout.min(DOWN_WAIT),
-            () if self.is_bursting || is_backlogged && !can_poll => timeout.min(SHORT_WAIT),
-            () if !has_room => timeout.min(SLOT_WAIT),
-            () => timeout,
-        };
-        let (tap_failed, ring_failed) = match &self.plaintext {
-            None => waker.wait([tap, ring], timeout).map(|[tap, ring]| (tap, ring))?,
-            Some(Plaintext { socket, .. }) => {
-                let plain = Interest { fd: socket.as_fd(), read: true, write: false };
-                waker.wait([tap, ring, plain], timeout).map(|[tap, ring, _]| (tap, ring))?
-            }
+        let timeout = [batch_wait, send_wait]
+            .into_iter()
+            .flatten()
+            .fold(self.engine_due - now, Duration::min);
+
+        let read = |fd, read| Interest { fd, read, write: false };
+        let tap = read(self.tap.as_fd(), self.outbound.can_read() && !is_waiting_for_thread);
+        let ring = read(self.ring.as_fd(), batch_wait.is_none());
+        let room = Interest { fd: sender.as_fd(), read: false, write: sender.is_blocked() };
+        let (tap_failed, ring_failed) = match self.inbound.plaintext_fd() {
+            None => waker
+                .wait([tap, ring, room], timeout)
+                .map(|[tap, ring, room]| (tap, ring || room))?,
+            Some(plain) => waker
+                .wait([tap, ring, room, read(plain, true)], timeout)
+                .map(|[tap, ring, room, _]| (tap, ring || room))?,
         };
         if tap_failed {
             fail!("the TAP was deleted");
@@ -324,47 +238,12 @@ impl FrameMover {
         Ok(())
     }
 
-    /// Sleeps in a worker that has no rings yet.
-    pub(super) fn wait_detached(tap: &Tap, waker: &Waker, timeout: Duration) -> Result<(), Error> {
-        // The kernel wakes only readers when it deletes a TAP, so this is noticed at the timeout.
-        if waker.wait([Interest { fd: tap.as_fd(), read: false, write: false }], timeout)? == [true]
-        {
-            fail!("the TAP was deleted");
-        }
-        Ok(())
-    }
-
     pub(super) fn losses(&mut self) -> Losses {
         self.losses.ring_overrun += u64::from(self.ring.take_overruns());
-        let overruns = self.plaintext.as_ref().map_or(0, |plain| plain.socket.take_overruns());
-        self.losses.plaintext_overrun += u64::from(overruns);
         self.losses.link_refused += u64::from(self.ring.sender.take_refusals());
-        self.losses
+        let mut losses = self.losses;
+        self.inbound.add_losses_to(&mut losses);
+        self.outbound.add_losses_to(&mut losses);
+        losses
     }
-}
-
-fn writer(tap: &Tap, refused: &mut u64) -> impl FnMut(&[u8; HEADER_LEN], &[u8]) {
-    move |header, frame| *refused += u64::from(tap.write(header, frame).is_err())
-}
-
-fn transmit_queued(sender: &mut Sender, endpoint: &mut Endpoint) -> usize {
-    let mut sent = 0;
-    while sender.has_room()
-        && let Some(frame) = endpoint.poll_transmit()
-    {
-        push(sender, &frame);
-        sent += 1;
-    }
-    if sent > 0 {
-        // After an error the frames still wait, so the round's own flush gets the same error.
-        let _ = sender.flush();
-    }
-    sent
-}
-
-fn push(sender: &mut Sender, frame: &[u8]) {
-    sender.push(|slot| {
-        slot.get_mut(..frame.len())?.copy_from_slice(frame);
-        Some(frame.len())
-    });
 }

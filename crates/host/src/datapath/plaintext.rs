@@ -1,16 +1,18 @@
 //! The way in for frames that are not CLL's. It is open only if the settings admit any.
 
+use std::os::fd::{AsFd, BorrowedFd};
+
 use cll_linux::{
     Link, PlainSocket,
     offload::{self, Segmenter},
 };
-use cll_proto::ETHERTYPE;
+use cll_proto::{ETHERTYPE, fast_path::UDP_PORT};
 
 use crate::error::Error;
 
 #[derive(Debug)]
 pub(super) struct Plaintext {
-    pub(super) socket: PlainSocket,
+    socket: PlainSocket,
     read: Box<[u8]>,
     segment: Box<[u8]>,
 }
@@ -18,7 +20,19 @@ pub(super) struct Plaintext {
 impl Plaintext {
     pub(super) fn open(link: &Link) -> Result<Self, Error> {
         let [read, segment] = [(); 2].map(|()| vec![0; offload::MAX_LEN].into());
-        Ok(Self { socket: PlainSocket::open(link, ETHERTYPE)?, read, segment })
+        Ok(Self {
+            socket: PlainSocket::open_except(link, ETHERTYPE, Some(UDP_PORT))?,
+            read,
+            segment,
+        })
+    }
+
+    pub(super) fn as_fd(&self) -> BorrowedFd<'_> {
+        self.socket.as_fd()
+    }
+
+    pub(super) fn take_overruns(&self) -> u32 {
+        self.socket.take_overruns()
     }
 
     /// Passes on the frames of one read, if one waits, and returns how many there were. Zero means

@@ -1,17 +1,24 @@
 //! One queue of the TAP, which has rings on the raw interface once that has appeared.
 
-use std::sync::Arc;
+use std::{
+    os::fd::AsFd,
+    sync::{Arc, Mutex},
+};
 
-use cll_linux::{Link, PacketRing, Tap, Waker};
+use cll_linux::{Interest, Link, PacketRing, Tap, Waker};
 use cll_proto::Endpoint;
 
 use super::{
-    engine::{Access, read_clocks},
+    engine::{Engine, read_clocks},
     losses::Losses,
     mover::FrameMover,
     send_thread::SendThread,
+    slow_path::SlowPath,
 };
-use crate::{error::Error, threads::Supervisor};
+use crate::{
+    error::{Error, fail},
+    threads::Supervisor,
+};
 
 #[derive(Debug)]
 pub(crate) struct Worker {
@@ -37,11 +44,15 @@ impl Worker {
         }
     }
 
-    /// Makes this the first worker on `link`, which alone receives plaintext and may use AF_XDP.
-    pub(crate) fn make_first(&mut self, link: Link, xdp: bool) {
+    /// Makes this the first worker on `link`, which alone receives multicast and plaintext.
+    pub(crate) fn make_first(&mut self, link: Link) {
         if let Some(mover) = &mut self.mover {
-            mover.make_first(link, xdp);
+            mover.make_first(link);
         }
+    }
+
+    pub(crate) fn set_copying_dscp(&mut self, copies: bool) {
+        self.mover.iter_mut().for_each(|mover| mover.outbound.set_copying_dscp(copies));
     }
 
     /// Opens or closes the way round the guard.
@@ -51,7 +62,7 @@ impl Worker {
 
     /// Drops the frames that the host has sent and that have not been handled yet.
     pub(crate) fn discard_outbound(&mut self) {
-        self.mover.iter_mut().for_each(FrameMover::discard_outbound);
+        self.mover.iter_mut().for_each(|mover| mover.outbound.discard_all());
     }
 
     /// Takes the frames that the endpoint has queued.
@@ -63,18 +74,22 @@ impl Worker {
     }
 
     /// Moves a batch of frames each way, and sleeps if that was all.
-    pub(crate) fn run_round(&mut self, mut access: Access<'_>, waker: &Waker) -> Result<(), Error> {
+    pub(crate) fn run_round(&mut self, engine: &Mutex<Engine>, waker: &Waker) -> Result<(), Error> {
         if let Some(mover) = &mut self.mover {
-            return mover.run_round(access, waker);
+            return mover.run_round(engine, waker);
         }
-        let timeout = access.with(|engine| {
-            engine.begin_round(read_clocks());
+        let timeout = SlowPath::new(engine, read_clocks()).with(|engine| {
+            engine.begin_round();
             engine.end_round(0);
             self.take_queued(&mut engine.endpoint);
             engine.due_in()
         });
-        drop(access);
-        FrameMover::wait_detached(&self.tap, waker, timeout)
+        // The kernel wakes only readers when it deletes a TAP, so this is noticed at the timeout.
+        let tap = Interest { fd: self.tap.as_fd(), read: false, write: false };
+        if waker.wait([tap], timeout)? == [true] {
+            fail!("the TAP was deleted");
+        }
+        Ok(())
     }
 
     pub(crate) fn losses(&mut self) -> Losses {

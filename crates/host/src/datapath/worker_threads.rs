@@ -10,10 +10,7 @@ use std::{
 
 use cll_linux::Waker;
 
-use super::{
-    engine::{Access, Engine},
-    worker::Worker,
-};
+use super::{engine::Engine, worker::Worker};
 use crate::{
     error::Error,
     threads::{Supervisor, lock},
@@ -36,7 +33,7 @@ impl SharedWorker {
         while !self.is_stopping.load(SeqCst) {
             let mut worker = lock(&self.worker);
             while !self.is_wanted.load(SeqCst) && !self.is_stopping.load(SeqCst) {
-                worker.run_round(Access::Shared(engine), &self.waker)?;
+                worker.run_round(engine, &self.waker)?;
             }
             drop(worker);
             drop(lock(&self.turnstile));
@@ -79,10 +76,6 @@ impl WorkerThreads {
         })?;
         self.0.push((shared, thread));
         Ok(())
-    }
-
-    pub(crate) fn is_empty(&self) -> bool {
-        self.0.is_empty()
     }
 
     /// Stops each worker in turn for `work`. A worker needs the engine to finish its round, so the

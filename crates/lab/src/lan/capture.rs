@@ -9,6 +9,8 @@ use std::{
 
 use cll_linux::PacketSocket;
 
+use crate::packets;
+
 const MAX_FRAMES: usize = 100_000;
 const MAX_TIME: Duration = Duration::from_secs(60);
 
@@ -39,8 +41,16 @@ impl Capture {
         Self { is_over, recorder }
     }
 
-    /// Waits for a moment of silence, and returns the frames.
+    /// Waits for a moment of silence, and returns the frames. The sealed frames that came in
+    /// datagrams take the place of those.
     pub fn finish(self) -> Vec<Vec<u8>> {
+        let unwrap =
+            |frame: Vec<u8>| packets::sealed_frames_in(&frame).unwrap_or_else(|| vec![frame]);
+        self.finish_as_sent().into_iter().flat_map(unwrap).collect()
+    }
+
+    /// Waits for a moment of silence, and returns the frames as they were on the wire.
+    pub fn finish_as_sent(self) -> Vec<Vec<u8>> {
         self.is_over.store(true, Ordering::Relaxed);
         self.recorder.join().unwrap()
     }

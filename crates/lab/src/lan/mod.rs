@@ -78,11 +78,16 @@ impl Lan {
         host
     }
 
-    /// Runs shell commands on the switch, with the name of its newest port in `$port`.
+    /// Runs shell commands on the switch. They must succeed.
+    #[track_caller]
+    pub fn on_switch(&self, script: &str) {
+        let run = || Command::new("sh").args(["-ec", script]).status();
+        assert!(self.switch.namespace().run(run).unwrap().unwrap().success(), "{script}");
+    }
+
+    /// The same, with the name of its newest port in `$port`.
     pub(crate) fn on_last_port(&self, script: &str) {
-        let script = format!("port=$(ip -o link | grep -o 'port[0-9]*' | tail -n 1); {script}");
-        let run = || Command::new("sh").args(["-ec", &script]).status();
-        assert!(self.switch.namespace().run(run).unwrap().unwrap().success());
+        self.on_switch(&format!("port=$(ip -o link | grep -o 'port[0-9]*' | tail -n 1); {script}"));
     }
 }
 

@@ -43,6 +43,8 @@ pub struct Simulator {
     pub faults: Faults,
     /// How much longer each piece of public-key work takes, as under a CPU budget.
     pub job_time: Duration,
+    /// Whether the switch drops UDP datagrams. Only probes travel in those here.
+    pub drops_udp: bool,
     /// Every frame that a host has sent.
     pub wire: Vec<Vec<u8>>,
     hosts: BTreeMap<u8, Host>,
@@ -64,6 +66,7 @@ impl Simulator {
         Self {
             faults: Faults::default(),
             job_time: Duration::ZERO,
+            drops_udp: false,
             wire: Vec::new(),
             hosts,
             elapsed: Duration::ZERO,
@@ -217,6 +220,11 @@ impl Simulator {
     fn drain(&mut self, n: u8) {
         while let Some(frame) = self[n].endpoint.poll_transmit() {
             self.transmit(frame);
+        }
+        while let Some(probe) = self[n].endpoint.poll_udp_probe() {
+            if !self.drops_udp {
+                self.transmit(probe);
+            }
         }
         let now = self[n].now(self.elapsed);
         if !self[n].is_flooding

@@ -6,6 +6,7 @@ mod broadcast;
 mod clocks;
 mod compression;
 mod dhcp;
+mod fast_path;
 mod floods;
 mod handshake;
 mod hybrid;
@@ -20,6 +21,7 @@ mod reload;
 mod revocation;
 mod samples;
 mod sealing;
+mod udp;
 mod versions;
 
 use std::time::Duration;

@@ -11,6 +11,7 @@ use super::{
 };
 use crate::{
     Error,
+    bpf::{self, Field, Program},
     error::{Doing, unless_done},
 };
 
@@ -29,6 +30,9 @@ const ALL_PROTOCOLS: u16 = (libc::ETH_P_ALL as u16).to_be();
 const TCA_BPF_OPS_LEN: u16 = 4;
 const DIRECT_ACTION: u32 = 1;
 const INSTRUCTION_LEN: usize = 8;
+/// What a program returns to tc.
+const NEXT_FILTER: u32 = u32::MAX;
+const DROP: u32 = 2;
 
 /// The state of the tc hooks that the guard uses on one interface.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -252,26 +256,13 @@ fn options(program: Vec<u8>) -> TcAttribute {
     TcAttribute::Options(options.map(option).map(TcOption::Bpf).into())
 }
 
-/// Classic BPF, which needs no compiler and no privilege beyond `CAP_NET_ADMIN`.
 fn program(ethertypes: &[u16], direction: u16) -> Vec<u8> {
-    use libc::{BPF_ABS, BPF_H, BPF_JEQ, BPF_JMP, BPF_LD, BPF_RET, BPF_W, SKF_AD_MARK, SKF_AD_OFF};
-    const NEXT_FILTER: u32 = u32::MAX;
-    const DROP: u32 = 2;
-    let step = |code: u32, else_skip: u8, value: u32| {
-        [&(code as u16).to_ne_bytes()[..], &[0, else_skip], &value.to_ne_bytes()].concat()
-    };
-    let pass_if = |size: u32, at: u32, value: u32| {
-        [
-            step(BPF_LD | size | BPF_ABS, 0, at),
-            step(BPF_JMP | BPF_JEQ, 1, value),
-            step(BPF_RET, 0, NEXT_FILTER),
-        ]
-    };
-    let mut steps: Vec<_> =
-        ethertypes.iter().flat_map(|&ethertype| pass_if(BPF_H, 12, ethertype.into())).collect();
-    if direction == TcHandle::MIN_EGRESS {
-        steps.extend(pass_if(BPF_W, (SKF_AD_OFF + SKF_AD_MARK) as u32, MARK));
+    let mut program = Program::default();
+    for &ethertype in ethertypes {
+        program = program.rule(&[bpf::ETHERTYPE.is(ethertype)], NEXT_FILTER);
     }
-    steps.push(step(BPF_RET, 0, DROP));
-    steps.concat()
+    if direction == TcHandle::MIN_EGRESS {
+        program = program.rule(&[Field::Ancillary(libc::SKF_AD_MARK).is(MARK)], NEXT_FILTER);
+    }
+    program.otherwise(DROP).to_bytes()
 }

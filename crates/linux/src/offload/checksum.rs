@@ -1,7 +1,7 @@
 //! The Internet checksum of RFC 1071.
 
 /// The one's complement sum of `bytes` as big-endian words, not inverted.
-pub(super) fn sum(bytes: &[u8]) -> u16 {
+pub(crate) fn sum(bytes: &[u8]) -> u16 {
     #[cfg(target_arch = "x86_64")]
     if bytes.len() >= 128 && is_x86_feature_detected!("avx2") {
         // SAFETY: the CPU has AVX2.
@@ -27,7 +27,7 @@ fn sum_portable(bytes: &[u8]) -> u16 {
 }
 
 /// The one's complement sum of a few words.
-pub(super) fn add(words: impl IntoIterator<Item = u16>) -> u16 {
+pub(crate) fn add(words: impl IntoIterator<Item = u16>) -> u16 {
     let total: u32 = words.into_iter().map(u32::from).sum();
     let folded = (total & 0xffff) + (total >> 16);
     (folded + (folded >> 16)) as u16

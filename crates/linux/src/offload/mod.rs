@@ -2,7 +2,7 @@
 //! the wire, and a [`Coalescer`] joins them again. The kernel then runs its stack once for dozens
 //! of frames.
 
-mod checksum;
+pub(crate) mod checksum;
 mod coalesce;
 mod layout;
 mod segment;
@@ -29,12 +29,12 @@ pub enum Offloads {
     TcpAndUdp,
 }
 
-const NEEDS_CHECKSUM: u8 = 1;
+pub(crate) const NEEDS_CHECKSUM: u8 = 1;
 const DATA_VALID: u8 = 2;
 const GSO_NONE: u8 = 0;
 const GSO_TCP_V4: u8 = 1;
 const GSO_TCP_V6: u8 = 4;
-const GSO_UDP: u8 = 5;
+pub(crate) const GSO_UDP: u8 = 5;
 /// Added to a TCP type if the frame has CWR set, which is meant for its first segment only.
 const GSO_ECN: u8 = 0x80;
 

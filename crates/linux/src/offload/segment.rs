@@ -1,7 +1,7 @@
 use super::{
     DATA_VALID, GSO_ECN, GSO_NONE, GSO_TCP_V4, GSO_TCP_V6, GSO_UDP, HEADER_LEN, Header,
     NEEDS_CHECKSUM, checksum,
-    layout::{self, CWR, FIN, IPV4_ID, Layout, PSH, TCP_FLAGS, TCP_SEQUENCE, Transport},
+    layout::{self, ACK, CWR, FIN, IPV4_ID, Layout, PSH, TCP_FLAGS, TCP_SEQUENCE, Transport},
 };
 
 /// Turns what one read of a TAP or a [`PlainSocket`](crate::PlainSocket) gave into finished frames.
@@ -41,6 +41,52 @@ impl<'a> Segmenter<'a> {
             header.flags & DATA_VALID != 0 && transport == Transport::Tcp
         };
         agrees.then_some(Self { header, frame, layout: Some(layout) })
+    }
+
+    /// The frame as it was read, whose headers each of its segments repeats.
+    pub fn frame(&self) -> &'a [u8] {
+        self.frame
+    }
+
+    /// The same data in frames of at most `max_len` bytes. Only TCP can be cut smaller, so this is
+    /// `None` for anything else that is too long.
+    pub fn within(mut self, max_len: usize) -> Option<Self> {
+        let segment_len = usize::from(self.header.segment_len);
+        let longest = self.layout.map_or(usize::MAX, |layout| layout.payload_at + segment_len);
+        if longest.min(self.frame.len()) <= max_len {
+            return Some(self);
+        }
+        let layout = self.layout.or_else(|| self.lone_tcp_segment())?;
+        let room = max_len.checked_sub(layout.payload_at)?;
+        (self.layout, self.header.segment_len) = (Some(layout), room.try_into().ok()?);
+        (layout.transport == Transport::Tcp && room > 0).then_some(self)
+    }
+
+    /// The layout of a single TCP segment, if cutting it changes nothing for its receiver. A
+    /// signature, for one, would no longer hold.
+    fn lone_tcp_segment(&self) -> Option<Layout> {
+        const TIMESTAMPS: [u8; 4] = [1, 1, 8, 10];
+        let layout = Layout::new(self.frame, Transport::Tcp)?;
+        let (ip, tcp) = (&self.frame[layout.ip_at..], &self.frame[layout.transport_at..]);
+        let is_whole = match (layout.is_ipv6, ip.len() - tcp.len()) {
+            (true, 40) => usize::from(layout::word(ip, 4)) == tcp.len(),
+            (false, 20) => {
+                usize::from(layout::word(ip, 2)) == ip.len() && layout::word(ip, 6) & 0x3fff == 0
+            }
+            _ => false,
+        };
+        let options = &self.frame[layout.transport_at + 20..layout.payload_at];
+        let is_ordinary = tcp[TCP_FLAGS] & !(PSH | FIN) == ACK
+            && (options.is_empty() || options.len() == 12 && options.starts_with(&TIMESTAMPS));
+        // New checksums must not hide damage.
+        let is_intact = || match self.header.flags & NEEDS_CHECKSUM {
+            0 => {
+                checksum::add([layout.flow_sum(self.frame), tcp.len() as u16, checksum::sum(tcp)])
+                    == 0xffff
+            }
+            _ => usize::from(self.header.checksum_start) == layout.transport_at,
+        };
+        (is_whole && is_ordinary && is_intact()).then_some(layout)
     }
 
     /// How many frames there are: at least one.

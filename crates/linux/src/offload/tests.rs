@@ -271,3 +271,50 @@ fn only_the_first_segment_reports_a_reduced_window() {
         assert_eq!(segment(&joined), [&counting[..1], &frames[1..]].concat());
     }
 }
+
+/// A TCP segment without options, behind an empty virtio header.
+fn bare_segment(flow: Flow, index: usize, offset: usize, payload: &[u8]) -> Vec<u8> {
+    let mut frame = flow.frame(index, offset, payload);
+    let tcp_at = if flow.ipv6 { 54 } else { 34 };
+    frame.drain(tcp_at + 20..tcp_at + 24);
+    frame[tcp_at + 12] = 0x50;
+    let layout = layout::Layout::new(&frame, layout::Transport::Tcp).unwrap();
+    layout.write_lengths(&mut frame);
+    layout::set_word(&mut frame, tcp_at + 16, 0);
+    let pseudo = checksum::add([layout.flow_sum(&frame), (frame.len() - tcp_at) as u16]);
+    let sum = !checksum::add([pseudo, util::checksum(&frame[tcp_at..], 8) ^ 0xffff]);
+    layout::set_word(&mut frame, tcp_at + 16, sum);
+    [&[0; HEADER_LEN][..], &frame].concat()
+}
+
+fn cut_within(read: &[u8], max_len: usize) -> Option<Vec<Vec<u8>>> {
+    let (segments, mut out) = (Segmenter::new(read)?.within(max_len)?, [0; 2048]);
+    (0..segments.count())
+        .map(|index| segments.write(index, &mut out).map(|len| out[..len].to_vec()))
+        .collect()
+}
+
+#[test]
+fn tcp_is_cut_smaller_and_nothing_else_is() {
+    for (flow, headers) in [(TCP4, 54), (TCP6, 74)] {
+        let joined = coalesce(Offloads::Tcp, &flow.frames(&[7; 300], 100));
+        assert_eq!(cut_within(&joined[0], headers + 4 + 70), Some(flow.frames(&[7; 300], 70)));
+
+        let lone = bare_segment(flow, 0, 0, &[7; 100]);
+        let parts = [bare_segment(flow, 0, 0, &[7; 70]), bare_segment(flow, 1, 70, &[7; 30])];
+        assert_eq!(
+            cut_within(&lone, headers + 70),
+            Some(parts.map(|it| it[HEADER_LEN..].to_vec()).into())
+        );
+
+        let mut damaged = lone.clone();
+        *damaged.last_mut().unwrap() ^= 1;
+        let unusual_options = [&[0; HEADER_LEN][..], &flow.frame(0, 0, &[7; 100])].concat();
+        let udp =
+            coalesce(Offloads::TcpAndUdp, &Flow { tcp: false, ..flow }.frames(&[7; 300], 100));
+        for read in [&damaged, &unusual_options, &udp[0]] {
+            assert_eq!(cut_within(read, headers + 70), None);
+        }
+        assert_eq!(cut_within(&lone, headers), None);
+    }
+}

@@ -1,6 +1,6 @@
 use std::{io, num::NonZeroUsize, ptr::NonNull, sync::atomic::AtomicU32};
 
-use nix::sys::mman::{MapFlags, ProtFlags, mmap, mmap_anonymous, munmap};
+use nix::sys::mman::{MapFlags, ProtFlags, mmap, munmap};
 use socket2::Socket;
 
 const ACCESS: ProtFlags = ProtFlags::PROT_READ.union(ProtFlags::PROT_WRITE);
@@ -18,18 +18,10 @@ unsafe impl Send for Mapping {}
 unsafe impl Sync for Mapping {}
 
 impl Mapping {
-    pub(super) fn of(socket: &Socket, offset: u64, len: usize) -> io::Result<Self> {
-        let size = NonZeroUsize::new(len).ok_or(io::ErrorKind::InvalidInput)?;
-        let offset = offset.try_into().map_err(|_| io::ErrorKind::Unsupported)?;
-        // SAFETY: a new mapping, at an address that the kernel picks, overlaps nothing of ours.
-        let start = unsafe { mmap(None, size, ACCESS, MapFlags::MAP_SHARED, socket, offset) }?;
-        Ok(Self { start: start.cast(), len })
-    }
-
-    pub(super) fn zeroed(len: usize) -> io::Result<Self> {
+    pub(super) fn of(socket: &Socket, len: usize) -> io::Result<Self> {
         let size = NonZeroUsize::new(len).ok_or(io::ErrorKind::InvalidInput)?;
         // SAFETY: a new mapping, at an address that the kernel picks, overlaps nothing of ours.
-        let start = unsafe { mmap_anonymous(None, size, ACCESS, MapFlags::MAP_PRIVATE) }?;
+        let start = unsafe { mmap(None, size, ACCESS, MapFlags::MAP_SHARED, socket, 0) }?;
         Ok(Self { start: start.cast(), len })
     }
 

@@ -2,10 +2,7 @@
 
 use std::{
     io,
-    sync::{
-        Arc,
-        atomic::{AtomicU32, Ordering},
-    },
+    sync::atomic::{AtomicU32, Ordering},
 };
 
 use socket2::Socket;
@@ -18,9 +15,8 @@ pub(super) const LEN_AT: usize = std::mem::offset_of!(libc::tpacket2_hdr, tp_len
 pub(super) const SNAPLEN_AT: usize =
     std::mem::offset_of!(libc::tpacket2_hdr, tp_snaplen) - STATUS_LEN;
 pub(super) const MAC_AT: usize = std::mem::offset_of!(libc::tpacket2_hdr, tp_mac) - STATUS_LEN;
-pub(super) const SEND_DATA_AT: usize = size_of::<libc::tpacket2_hdr>() - STATUS_LEN;
 
-/// Room for the kernel's headers, the virtio header and the Ethernet header.
+/// Room for the kernel's headers and the Ethernet header.
 const SLOT_OVERHEAD: usize = 128;
 const BLOCK_LEN: usize = 128 << 10;
 
@@ -34,7 +30,7 @@ pub(super) struct Geometry {
 impl Geometry {
     pub(super) fn new(mtu: usize, bytes: usize) -> Self {
         let slot_len = (mtu.min(usize::from(u16::MAX)) + SLOT_OVERHEAD).next_multiple_of(64);
-        Self { slot_len, per_block: BLOCK_LEN / slot_len, blocks: bytes / BLOCK_LEN }
+        Self { slot_len, per_block: BLOCK_LEN / slot_len, blocks: (bytes / BLOCK_LEN).max(1) }
     }
 
     pub(super) fn request(self) -> libc::tpacket_req {
@@ -54,26 +50,17 @@ impl Geometry {
 /// One ring of slots.
 #[derive(Debug)]
 pub(super) struct Slots {
-    mapping: Arc<Mapping>,
+    mapping: Mapping,
     offsets: Box<[usize]>,
     slot_len: usize,
 }
 
 impl Slots {
-    pub(super) fn map(
-        socket: &Socket,
-        receive: Geometry,
-        send: Geometry,
-    ) -> io::Result<(Self, Self)> {
-        let mapping = Arc::new(Mapping::of(socket, 0, receive.bytes() + send.bytes())?);
-        let ring = |base: usize, Geometry { slot_len, per_block, blocks }| Self {
-            mapping: Arc::clone(&mapping),
-            offsets: (0..per_block * blocks)
-                .map(|slot| base + slot / per_block * BLOCK_LEN + slot % per_block * slot_len)
-                .collect(),
-            slot_len,
-        };
-        Ok((ring(0, receive), ring(receive.bytes(), send)))
+    pub(super) fn map(socket: &Socket, geometry: Geometry) -> io::Result<Self> {
+        let Geometry { slot_len, per_block, blocks } = geometry;
+        let offset = |slot| slot / per_block * BLOCK_LEN + slot % per_block * slot_len;
+        let offsets = (0..per_block * blocks).map(offset).collect();
+        Ok(Self { mapping: Mapping::of(socket, geometry.bytes())?, offsets, slot_len })
     }
 
     pub(super) fn len(&self) -> usize {
@@ -96,13 +83,6 @@ impl Slots {
     /// Takes `&mut self` so that no borrow of the slot's body outlives a change of owner.
     pub(super) fn set_status(&mut self, index: usize, status: u32) {
         self.status_word(index).store(status, Ordering::Release);
-    }
-
-    /// Empties a slot that the kernel may be reading.
-    pub(super) fn clear_len(&mut self, index: usize) {
-        // SAFETY: the kernel only reads the word, and `&mut self` excludes any borrow of the body.
-        let len = unsafe { self.mapping.word(self.offsets[index] + STATUS_LEN + LEN_AT) };
-        len.store(0, Ordering::Release);
     }
 
     /// Everything of the slot after its status word.

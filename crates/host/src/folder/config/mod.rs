@@ -16,7 +16,8 @@ use ipnet::IpNet;
 use serde::{Deserialize, de};
 
 use self::values::{
-    Ethertype, InterfaceName, LegacyKeys, LinkName, Listen, Parsed, Puzzle, Span, Subnet,
+    Encapsulation, Ethertype, InterfaceName, LegacyKeys, LinkName, Listen, Parsed, Puzzle, Span,
+    Subnet,
 };
 use crate::{
     address::Address,
@@ -41,7 +42,8 @@ pub(crate) struct Config {
     /// The MTU to give the raw interface. The one in use is in `protocol`.
     pub(crate) link_mtu: Option<u32>,
     pub(crate) offload: bool,
-    pub(crate) xdp: bool,
+    pub(crate) encapsulation: Encapsulation,
+    pub(crate) copy_dscp: bool,
     /// The value in the file; see [`workers`](Self::workers).
     pub(crate) workers: Option<u8>,
     pub(crate) cpu_percent: u8,
@@ -67,7 +69,11 @@ struct Keys {
     mtu: Option<u32>,
     link_mtu: Option<u32>,
     offload: Option<bool>,
-    xdp: Option<bool>,
+    /// The first release's key, which has no effect.
+    #[serde(rename = "xdp")]
+    _xdp: Option<bool>,
+    encapsulation: Option<Encapsulation>,
+    copy_dscp: Option<bool>,
     workers: Option<u8>,
     cipher: Option<Parsed<Cipher>>,
     min_cipher: Option<Parsed<Cipher>>,
@@ -144,8 +150,8 @@ impl Config {
         if keys.workers.is_some_and(|workers| !(1..=MAX_WORKERS).contains(&workers)) {
             fail!("workers is out of range; use 1 to {MAX_WORKERS}");
         }
-        if keys.workers > Some(1) && (keys.offload == Some(false) || keys.xdp == Some(true)) {
-            fail!("`offload = false` and `xdp = true` allow only one worker; remove `workers`");
+        if keys.workers > Some(1) && keys.offload == Some(false) {
+            fail!("`offload = false` allows only one worker; remove `workers`");
         }
         let has_ipv6 = addresses.iter().any(|address| address.ip().is_ipv6());
         let least = if has_ipv6 { 1280 } else { MIN_MTU };
@@ -165,7 +171,8 @@ impl Config {
             interface: keys.interface.map(|name| name.0.0),
             tap: keys.tap.map_or_else(|| "cll0".to_owned(), |name| name.0.0),
             offload: keys.offload.unwrap_or(true),
-            xdp: keys.xdp.unwrap_or(false),
+            encapsulation: keys.encapsulation.unwrap_or_default(),
+            copy_dscp: keys.copy_dscp.unwrap_or(true),
             metrics: keys.metrics.map(|address| address.0.0),
             auto_renew: keys.auto_renew,
             protocol,
@@ -178,8 +185,7 @@ impl Config {
     /// How many threads are to move frames.
     pub(crate) fn workers(&self) -> u8 {
         let cores = || thread::available_parallelism().map_or(1, usize::from);
-        self.workers
-            .unwrap_or_else(|| if self.offload && !self.xdp { workers_for(cores()) } else { 1 })
+        self.workers.unwrap_or_else(|| if self.offload { workers_for(cores()) } else { 1 })
     }
 
     pub(crate) fn ip_addresses(&self) -> Vec<IpAddr> {
@@ -192,7 +198,7 @@ impl Config {
     }
 }
 
-/// Most cores are left to the programs that send, since the workers take turns at the cipher.
+/// Most cores are left to the programs that send, and to each worker's send thread.
 fn workers_for(cores: usize) -> u8 {
     (1 + cores / 4).min(4) as u8
 }
@@ -248,7 +254,24 @@ mod tests {
         assert_eq!(spelled.interface.as_deref(), Some("eth0"));
         assert_eq!(spelled.protocol, defaults.protocol);
         assert_eq!((spelled.tap, spelled.offload), (defaults.tap, defaults.offload));
-        assert_eq!((spelled.xdp, spelled.cpu_percent), (defaults.xdp, defaults.cpu_percent));
+        assert_eq!(spelled.cpu_percent, defaults.cpu_percent);
+        assert_eq!(
+            (spelled.encapsulation, spelled.copy_dscp),
+            (defaults.encapsulation, defaults.copy_dscp)
+        );
+    }
+
+    #[test]
+    fn udp_is_offered_on_fast_and_unknown_links_unless_the_key_decides() {
+        let offers = |value: &str| {
+            let config =
+                Config::parse(&format!("addresses = []\nencapsulation = '{value}'")).unwrap();
+            [Some(1000), Some(2500), None].map(|speed| config.encapsulation.offers_udp(speed))
+        };
+        assert_eq!(
+            ["auto", "udp", "ethernet"].map(offers),
+            [[false, true, true], [true; 3], [false; 3]]
+        );
     }
 
     #[test]
@@ -256,12 +279,7 @@ mod tests {
         assert_eq!([1, 2, 3, 4, 8, 12, 256].map(workers_for), [1, 1, 1, 2, 3, 4, 4]);
         let workers = |lines| Config::parse(&(initial() + lines)).map(|config| config.workers());
         assert_eq!(["workers = 8", "offload = false"].map(|lines| workers(lines).unwrap()), [8, 1]);
-        for lines in [
-            "workers = 0",
-            "workers = 9",
-            "workers = 2\noffload = false",
-            "workers = 2\nxdp = true",
-        ] {
+        for lines in ["workers = 0", "workers = 9", "workers = 2\noffload = false"] {
             assert!(workers(lines).unwrap_err().to_string().contains("workers"));
         }
     }

@@ -29,6 +29,24 @@ pub(super) enum Puzzle {
     Hash,
 }
 
+/// How sealed frames travel.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Encapsulation {
+    #[default]
+    Auto,
+    Ethernet,
+    Udp,
+}
+
+impl Encapsulation {
+    /// `speed` is the link's, in Mbit/s. The CPU can fill a slow link anyway, so there the headers
+    /// would only take room.
+    pub(crate) fn offers_udp(self, speed: Option<u32>) -> bool {
+        self == Self::Udp || self == Self::Auto && speed.is_none_or(|speed| speed > 1000)
+    }
+}
+
 pub(super) struct Span(pub(super) Duration);
 
 impl FromStr for Span {
