@@ -101,11 +101,11 @@ build_lans() {
     ssh-keygen -q -t ed25519 -N '' -f "$work/share/ssh-key"
 }
 
-# Records the frames from the MAC $2 on the TAP $1, until check_capture.
+# Records the guest's frames on the TAP $1 until check_capture: all, or those from the MAC $2.
 start_capture() {
     # A scenario that failed may have left its own running.
     rm -f "$work/capture.pcap"
-    tcpdump -Z root -Ui "$1" -w "$work/capture.pcap" ether src "$2" 2>"$work/capture.log" &
+    tcpdump -Z root -Ui "$1" -w "$work/capture.pcap" -Q in ${2:+ether src "$2"} 2>"$work/capture.log" &
     capture=$!
     wait_until grep -qs listening "$work/capture.log"
 }

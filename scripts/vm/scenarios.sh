@@ -88,6 +88,25 @@ scenario_rollback() {
     check_undone ens8
 }
 
+# The guest's kernel takes no joined datagrams from a packet socket, and the gateway's does.
+scenario_udp() {
+    local offloads
+    prepare networkd fixed
+    guest 'clld setup >/dev/null; check_protected ens8; start_ssh'
+    head -c 2M /dev/urandom >"$work/random"
+    for offloads in on off; do
+        guest "ethtool -K ens8 tx $offloads gso $offloads gro $offloads &>/dev/null
+            wait_until shows 'encapsulation.: .udp' sh -c 'ping -qnc1 192.0.2.254; clld status --json'"
+        start_capture tap0 "$builtin_mac"
+        over_ssh 192.0.2.1 cat <"$work/random" >"$work/echoed"
+        cmp "$work/random" "$work/echoed"
+        check_capture
+        [[ $(captured "${sealed_datagram:?}" and greater 1400 | wc -l) -gt 100 ]] || fail "the data did not travel in UDP"
+    done
+    guest 'ethtool -K ens8 tx on gso on gro on &>/dev/null; clld setup --undo >/dev/null'
+    check_undone ens8
+}
+
 # Docks, and checks the time from the link to the first answer.
 dock_and_time() {
     local time
@@ -260,7 +279,6 @@ scenario_issuer() {
         wait_until test -s /var/lib/clld/renewed.pem"
     kill "$issuer"
 
-    
     copy_share
     guest 'cp -r /lab/clld-ca /var/lib; systemctl --quiet enable --now clld-issuer
         wait_until shows "is serving on ens8" journalctl -u clld-issuer

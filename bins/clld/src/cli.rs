@@ -62,7 +62,10 @@ Examples:
     Guard { interface: String },
     /// Have the network manager follow a pause; `clld pause` starts this
     #[command(hide = true)]
-    FollowPause,
+    FollowPause {
+        #[command(flatten)]
+        folder: Folder,
+    },
     /// Protect an interface, in the foreground
     #[command(after_help = "\
 The interface's addresses and routes move to cll0. From then on the host reaches only certified \
@@ -172,14 +175,14 @@ Examples:
 
 #[derive(Debug, Args)]
 pub(crate) struct Folder {
-    /// The host's folder, which also holds its state [default: /etc/clld and /var/lib/clld]
+    /// The host's folder, which also holds its state unless it is /etc/clld/NAME [default: /etc/clld and /var/lib/clld]
     #[arg(long, value_name = "FOLDER")]
     dir: Option<PathBuf>,
 }
 
 impl Folder {
     pub(crate) fn paths(&self) -> Paths {
-        self.dir.as_deref().map_or_else(Paths::system, Paths::in_folder)
+        self.dir.as_deref().map_or_else(Paths::system, Paths::for_folder)
     }
 
     /// The same choice, for another clld.

@@ -8,7 +8,11 @@ use cll_host::{
     setup::{self, Request},
 };
 
-use crate::{Result, cli::confirm_time, log_to_stderr, print};
+use crate::{
+    Result,
+    cli::{Folder, confirm_time},
+    log_to_stderr, print,
+};
 
 pub(crate) const HELP: &str = "\
 Copy the host's folder to /etc/clld first. setup finds what manages the interface (NetworkManager, \
@@ -19,10 +23,13 @@ only certified hosts through the interface. It finishes even if your SSH session
 Examples:
   clld setup --interface eth0 --dry-run
   clld setup --interface eth0 --confirm-within 5m
+  clld setup --interface eth0.20 --dir /etc/clld/voice     (a further interface, as clld@voice)
   clld setup --undo";
 
 #[derive(Debug, Args)]
 pub(crate) struct Setup {
+    #[command(flatten)]
+    folder: Folder,
     /// The interface on the LAN [default: that in clld.toml, or the one with the certified MAC]
     #[arg(long, value_name = "NAME")]
     interface: Option<String>,
@@ -44,8 +51,9 @@ pub(crate) struct Setup {
 }
 
 pub(crate) fn run(options: Setup) -> Result {
-    let Setup { interface, dry_run, undo, confirm_within, foreground, unconfirmed } = options;
-    let paths = Paths::system();
+    let Setup { folder, interface, dry_run, undo, confirm_within, foreground, unconfirmed } =
+        options;
+    let paths = folder.paths();
     let request = Request { interface, undo, confirm_within, is_unconfirmed: unconfirmed };
     if dry_run {
         return print(&request.dry_run(&paths)?);
@@ -65,9 +73,9 @@ pub(crate) fn undo(paths: &Paths, interface: Option<&str>) -> Result {
     )
 }
 
-pub(crate) fn follow_pause() -> Result {
+pub(crate) fn follow_pause(paths: &Paths) -> Result {
     log_to_stderr();
-    Ok(setup::follow_pause(&Paths::system())?)
+    Ok(setup::follow_pause(paths)?)
 }
 
 fn apply(paths: &Paths, request: &Request) -> Result {

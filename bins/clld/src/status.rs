@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, net::IpAddr, time::SystemTime};
 
 use cll_host::{
-    FailedHost, Failure, Flood, LegacyHost, Paths, Peer, PlainNeighbour, Status, Verdict,
+    FailedHost, Failure, Flood, Guest, LegacyHost, Paths, Peer, PlainNeighbour, Status, Verdict,
 };
 
 use crate::{Result, list, print, table};
@@ -34,6 +34,7 @@ pub(crate) fn show(paths: &Paths, json: bool) -> Result {
             "interface",
             format!("{} on {}, MTU {}{offloads}", status.tap, status.interface, status.mtu),
         ),
+        ("bridge", status.bridge.clone().unwrap_or_default()),
         ("mode", if status.paused { "PAUSED, not protected".to_owned() } else { status.mode }),
         ("LAN", status.lan.escape_debug().to_string()),
         ("protocol", protocol),
@@ -64,6 +65,7 @@ pub(crate) fn show(paths: &Paths, json: bool) -> Result {
     if status.peers.is_empty() {
         sections.push("no peers yet: the first packet to one connects to it".to_owned());
     }
+    sections.extend(status.guests.iter().map(describe_guest));
     sections.extend(status.failed_hosts.iter().map(describe_failed_host));
     if !status.legacy_hosts.is_empty() {
         let hosts: Vec<String> = status.legacy_hosts.iter().map(describe_legacy_host).collect();
@@ -91,9 +93,9 @@ pub(crate) fn show(paths: &Paths, json: bool) -> Result {
                 .then(|| format!("{reason}: {advice}")),
         );
     }
-    if !status.foreign_sources.is_empty() {
+    if !status.foreign_sources.is_empty() && status.bridge.is_none() {
         sections.push(format!(
-            "foreign_source is caused by guests that are bridged onto {}: {}\n  route for them, or give each an interface and a clld of its own",
+            "foreign_source is caused by guests that are bridged onto {}: {}\n  set `bridge` in clld.toml, and issue each a folder under guests/",
             status.tap,
             list(&status.foreign_sources)
         ));
@@ -190,6 +192,24 @@ fn describe(peer: &Peer) -> String {
         ("last failure", peer.last_failure.as_ref().map(describe_failure).unwrap_or_default()),
     ];
     format!("peer {}\n{}", peer.name, table(&rows))
+}
+
+fn describe_guest(guest: &Guest) -> String {
+    let peers = guest.peers.iter().filter(|peer| peer.key_age_seconds.is_some());
+    let rows = [
+        (
+            "port",
+            guest
+                .port
+                .clone()
+                .unwrap_or_else(|| "none: it is off, or its `interface` is not set".into()),
+        ),
+        ("MAC", guest.mac.clone()),
+        ("addresses", list(&guest.addresses)),
+        ("certificate", ends(&guest.certificate_expires)),
+        ("peers", list(&peers.map(|peer| &peer.name).collect::<Vec<_>>())),
+    ];
+    format!("guest {}\n{}", guest.name, table(&rows))
 }
 
 fn describe_legacy_host(host: &LegacyHost) -> String {

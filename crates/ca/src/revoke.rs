@@ -27,6 +27,8 @@ pub struct Selection {
     pub names: Vec<String>,
     /// Keys in the CA's records, each by at least eight hex digits of its fingerprint.
     pub keys: Vec<String>,
+    /// Lets a name stand for several MACs, such as those of a laptop's dock and its Wi-Fi.
+    pub all_macs: bool,
 }
 
 /// What [`Ca::revoke`] did.
@@ -56,7 +58,8 @@ impl Ca {
             }
         }
         for name in &selection.names {
-            selected.extend(self.find_by_name(name).in_file(self.records.file())?);
+            selected
+                .extend(self.find_by_name(name, selection.all_macs).in_file(self.records.file())?);
         }
         for digits in &selection.keys {
             selected.push(self.records.with_key(digits).in_file(self.records.file())?);
@@ -110,7 +113,11 @@ impl Ca {
     }
 
     /// A revocation is for good, so a name that two machines or intermediates share is refused.
-    fn find_by_name(&mut self, name: &str) -> Result<Vec<Certificate>, RecordsError> {
+    fn find_by_name(
+        &mut self,
+        name: &str,
+        all_macs: bool,
+    ) -> Result<Vec<Certificate>, RecordsError> {
         let found = self.records.named(name)?;
         if found.is_empty() {
             return Err(self.records.unknown_name(name)?);
@@ -119,7 +126,9 @@ impl Ca {
         let is_main = |it: &Certificate| it.is_authority() || it.mac().is_some();
         let live = found.iter().filter(|it| is_main(it) && !self.trust.is_revoked(it));
         let live: Vec<_> = live.cloned().collect();
-        let is_other = |it: &Certificate| it.is_authority() || it.mac() != live[0].mac();
+        let is_other = |it: &Certificate| {
+            it.is_authority() || live[0].is_authority() || !all_macs && it.mac() != live[0].mac()
+        };
         if live.iter().skip(1).any(is_other) {
             return Err(RecordsError::AmbiguousName(live));
         }

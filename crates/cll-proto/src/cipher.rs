@@ -83,6 +83,10 @@ impl CipherOffer {
         Self { preferred: preferred as u8, accepted: strong.map(Cipher::bit).sum() }
     }
 
+    pub(crate) fn only(cipher: Cipher) -> Self {
+        Self { preferred: cipher as u8, accepted: cipher.bit() }
+    }
+
     /// The cipher for frames from this offer's host to `receiver`'s.
     pub(crate) fn toward(self, receiver: Self) -> Option<Cipher> {
         let mut common =

@@ -158,6 +158,10 @@ impl Drops {
         self.0[reason as usize] += frames as u64;
     }
 
+    pub(crate) fn take_from(&mut self, other: &mut Self) {
+        self.0.iter_mut().zip(&mut other.0).for_each(|(own, other)| *own += std::mem::take(other));
+    }
+
     /// The count for one reason.
     pub fn get(&self, reason: DropReason) -> u64 {
         self.0[reason as usize]

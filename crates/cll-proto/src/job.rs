@@ -2,6 +2,8 @@
 
 use std::{fmt, sync::Arc};
 
+use cll_pki::Mac;
+
 use crate::{broadcast, dhcp, flood, handshake, identity::LocalIdentity, revocation};
 
 /// Work that takes a while. Run it on any thread, and give the result to
@@ -12,11 +14,16 @@ use crate::{broadcast, dhcp, flood, handshake, identity::LocalIdentity, revocati
 pub struct Job {
     pub(crate) local: Arc<LocalIdentity>,
     pub(crate) task: Task,
+    /// The MAC and number of the guest whose job it is.
+    pub(crate) guest: Option<(Mac, u64)>,
 }
 
 /// The result of a [`Job`].
 #[must_use]
-pub struct Outcome(pub(crate) Box<Done>);
+pub struct Outcome {
+    pub(crate) done: Box<Done>,
+    pub(crate) guest: Option<(Mac, u64)>,
+}
 
 pub(crate) enum Task {
     Handshake(handshake::Job),
@@ -50,13 +57,14 @@ impl Job {
     /// driver on a slow CPU sets a time limit, for a job reads no clock.
     pub fn run_while(self, may_continue: impl Fn() -> bool + Send + Sync + 'static) -> Outcome {
         let local = &*self.local;
-        Outcome(Box::new(match self.task {
+        let done = Box::new(match self.task {
             Task::Handshake(job) => Done::Handshake(job.run(local)),
             Task::Flood(job) => Done::Flood(job.run(local.credentials.mac, may_continue)),
             Task::Broadcast(job) => Done::Broadcast(job.run(local)),
             Task::Dhcp(job) => Done::Dhcp(job.run(local)),
             Task::Revocation(job) => Done::Revocation(job.run(&local.credentials.trust)),
-        }))
+        });
+        Outcome { done, guest: self.guest }
     }
 }
 

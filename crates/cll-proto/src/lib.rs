@@ -79,6 +79,8 @@ pub use cll_pki as pki;
 pub use config::{Config, ConfigError, Credentials, Defence, Legacy, Mode, PostQuantum};
 pub use drops::{DropReason, Drops};
 pub use endpoint::Endpoint;
+#[doc(hidden)]
+pub use endpoint::guests::{GuestStatus, Guests};
 pub use event::{CloseReason, Event};
 pub use flood::DefenceStatus;
 pub use ipnet::IpNet;

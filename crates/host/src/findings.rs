@@ -23,7 +23,7 @@ const DAY: Duration = Duration::from_secs(86_400);
 #[non_exhaustive]
 pub struct Finding {
     /// What was checked: `config`, `certificate`, `ca`, `revocation`, `key`, `state`, `clock`,
-    /// `daemon`, `interface`, `mac`, `mtu`, `guard`, `tap`, `firewall`, `managers`, `lease`, `lan`
+    /// `daemon`, `interface`, `bridge`, `mac`, `mtu`, `guard`, `tap`, `firewall`, `managers`, `lease`, `lan`
     /// or `peer`.
     #[serde(skip_deserializing)]
     pub check: &'static str,
@@ -92,6 +92,12 @@ kinds! {
         LinkDown = "link_down",
         NoCarrier = "no_carrier",
         LinkUnusable = "link_unusable",
+    ],
+    "bridge": [
+        BridgeUnusable = "bridge_unusable",
+        GuestRefused = "guest_refused",
+        GuestUnbound = "guest_unbound",
+        GuestUncertified = "guest_uncertified",
     ],
     "mac": [WrongMac = "wrong_mac"],
     "mtu": [Mtu = "mtu"],
@@ -165,6 +171,7 @@ pub(crate) enum Source {
     Metrics,
     StateFolder,
     Groups,
+    Guests,
     Renewal,
     Policy,
     PolicyFile,

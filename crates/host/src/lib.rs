@@ -36,7 +36,7 @@ pub use admin::rollback::{Rollback, confirm};
 pub use admin::setup;
 pub use control::client::{pause, reload, resume, status};
 pub use control::status::{
-    FailedHost, Failure, Flood, LegacyHost, Peer, PlainNeighbour, Revocations, Status,
+    FailedHost, Failure, Flood, Guest, LegacyHost, Peer, PlainNeighbour, Revocations, Status,
 };
 pub use daemon::{handle::Handle, main_loop::Daemon, start::Startup};
 pub use error::Error;

@@ -37,6 +37,15 @@ pub fn link_speed(link: &Link) -> Option<u32> {
     (is_answered && ![0, u16::MAX.into(), u32::MAX].contains(&speed)).then_some(speed)
 }
 
+/// Whether the CPU has the AES instructions that `ring` uses.
+pub fn has_aes_instructions() -> bool {
+    std::cfg_select! {
+        any(target_arch = "x86_64", target_arch = "x86") => std::arch::is_x86_feature_detected!("aes"),
+        target_arch = "aarch64" => std::arch::is_aarch64_feature_detected!("aes"),
+        _ => false,
+    }
+}
+
 /// The machine's memory, in bytes.
 pub fn total_memory() -> Option<u64> {
     nix::sys::sysinfo::sysinfo().ok().map(|info| info.ram_total())

@@ -30,7 +30,10 @@ mod wait;
 pub use clock::{is_clock_synchronised, since_boot, thread_cpu_time};
 pub use error::Error;
 pub use firewall::{AddressSets, Firewall};
-pub use hardware::{link_speed, total_memory};
+#[doc(hidden)]
+pub use hardware::{has_aes_instructions, link_speed, total_memory};
+#[doc(hidden)]
+pub use netlink::{BridgeEntry, LinkKind};
 pub use netlink::{Guard, Link, LinkChanges, Netlink, Settings};
 pub use packet_socket::PacketSocket;
 pub use plain_socket::PlainSocket;

@@ -136,6 +136,9 @@ Examples:
         /// Revoke every key of the host or intermediate with this name in `clld cert list`
         #[arg(long)]
         name: Vec<String>,
+        /// With --name: also if the name is certified for several MACs, as for a dock and Wi-Fi
+        #[arg(long, requires = "name")]
+        all: bool,
         /// Revoke the key with this fingerprint in `clld cert list`
         #[arg(long, value_name = "HEX")]
         key: Vec<String>,

@@ -55,8 +55,9 @@ pub(crate) fn run(command: Cert) -> Result {
         Cert::Renew { folders, ca, previous_ca, valid_for } => {
             issue::renew(ca.open()?, &folders, &previous_ca, valid_for)
         }
-        Cert::Revoke { paths, name, key, ca } => {
+        Cert::Revoke { paths, name, all, key, ca } => {
             let mut selection = Selection::default();
+            selection.all_macs = all;
             (selection.paths, selection.names, selection.keys) = (paths, name, key);
             revoke(&ca, &selection)
         }

@@ -94,6 +94,15 @@ fn a_ca_of_the_first_release_imports_its_hosts() {
 }
 
 #[test]
+fn a_dock_and_wifi_under_one_name_are_revoked_together() {
+    let shell = Shell::office();
+    shell.ok("clld cert issue --ca ca --name laptop --mac 02:00:00:00:00:09 --dhcp --out wifi");
+    shell.refuses("clld cert revoke --ca ca --name laptop", "--all");
+    shell.ok("clld cert revoke --ca ca --name laptop --all");
+    assert_eq!(shell.states("ca")[..3], ["alice valid", "laptop revoked", "laptop revoked"]);
+}
+
+#[test]
 fn what_two_hosts_share_is_warned_of_unless_it_floats_or_one_is_revoked() {
     let shell = Shell::office();
     let warnings = |n: u8, options: &str| {

@@ -136,7 +136,7 @@ fn a_bridge_without_ports_is_refused_and_one_that_appears_has_its_ports_closed()
     let (eve, alice) = (office.add_eavesdropper(), &office.alice);
     let add_bridge = format!("ip link add br0 address {} up type bridge", mac(1));
     alice.sh(&format!("ip link set eth0 address {}; {add_bridge}", mac(7)));
-    assert_has(&failure(alice, "run --dir host1 --interface br0"), &["br0 is a bridge or bond"]);
+    assert_has(&failure(alice, "run --dir host1 --interface br0"), &["br0 is a bridge"]);
 
     alice.sh("ip link delete br0");
     office.configure(alice, "interface = 'br0'");

@@ -46,7 +46,10 @@ fn a_wrong_interface_changes_nothing() {
     );
     assert_refused(&office.alice, "run --dir host1 --interface lo", &["not an Ethernet interface"]);
     for (mistake, expected) in [
-        ("ip link add br0 type bridge; ip link set eth0 master br0", "a port of br0"),
+        (
+            "ip link add br0 type bridge; ip link set eth0 master br0; ip link set br0 address 02:00:00:00:00:07",
+            "br0",
+        ),
         ("ip link set eth0 mtu 500", "MTU is 500"),
         ("tc qdisc add dev eth0 ingress", "ingress qdisc"),
         (
@@ -64,7 +67,11 @@ fn a_wrong_interface_changes_nothing() {
 fn a_bridge_is_refused_since_its_ports_would_stay_open() {
     let office = Office::new();
     office.alice.sh("ip link add br0 type bridge; ip link set eth0 master br0");
-    assert_refused(&office.alice, "run --dir host1 --interface br0", &["br0 has ports"]);
+    assert_refused(
+        &office.alice,
+        "run --dir host1 --interface br0",
+        &["give its port that leads to the LAN"],
+    );
 }
 
 #[test]

@@ -1,6 +1,7 @@
 //! The real binary with real DHCP programs, legacy hosts and the three modes.
 
 mod abuse;
+mod guests;
 mod leases;
 mod legacy;
 mod modes;

@@ -31,7 +31,7 @@ impl Site {
         let (host, folder) =
             (self.lan.add_host(n, 1500), self.lan.folder().join(format!("host{n}")));
         fs::create_dir(&folder).unwrap();
-        Node { daemon: None, host, folder, discard_port: OnceLock::new() }
+        Node { daemon: None, served_by: n, host, folder, discard_port: OnceLock::new() }
     }
 
     /// A host with no address and no certificate.
@@ -59,7 +59,30 @@ impl Site {
         node
     }
 
-    fn certify(&self, node: &Node, arguments: &str) {
+    /// A container on the bridge of `host`, at the port `guestN`, with no certificate.
+    pub(crate) fn stranger(&mut self, host: &Node, n: u8) -> Node {
+        let mut guest = self.plain(n);
+        guest.plug_into(host);
+        guest.sh(&format!("ip address add {}/24 dev eth0", ip(n)));
+        guest
+    }
+
+    /// The same with a folder under `guests/`, for a fixed address or for DHCP.
+    pub(crate) fn guest(&mut self, host: &Node, n: u8, uses_dhcp: bool) -> Node {
+        let guest = self.stranger(host, n);
+        let address = match uses_dhcp {
+            true => guest.sh("ip -4 address flush dev eth0; echo --dhcp"),
+            false => format!("--ip {}/24 --ip 2001:db8::{n}/64", ip(n)),
+        };
+        host.sh(&format!(
+            "{CLLD} cert issue --ca ca --name guest{n} --mac {} --out host{}/guests/{n} {address}",
+            mac(n),
+            host.n
+        ));
+        guest
+    }
+
+    pub(crate) fn certify(&self, node: &Node, arguments: &str) {
         let (n, mac) = (node.n, mac(node.n));
         node.sh(&format!(
             "{CLLD} cert issue --ca ca --name host{n} --mac {mac} --out host{n} {arguments}"
@@ -101,6 +124,8 @@ pub(crate) fn legacy(n: u8, more: &str) -> String {
 
 pub(crate) struct Node {
     daemon: Option<Process>,
+    /// The number of the host whose daemon speaks for it.
+    served_by: u8,
     host: Host,
     pub(crate) folder: PathBuf,
     /// Bound once, since a child that another test is starting may hold a closed socket open.
@@ -129,6 +154,34 @@ impl Node {
         self
     }
 
+    /// Makes `eth0` a port of `br0`, which takes its MAC and address.
+    pub(crate) fn with_bridge(self) -> Self {
+        self.sh(&format!(
+            "ip link add br0 address {} up type bridge; ip link set eth0 master br0
+             ip -4 address flush dev eth0; ip address add {}/24 dev br0",
+            mac(self.n),
+            ip(self.n)
+        ));
+        self
+    }
+
+    /// Replaces its `eth0` with one that leads to the bridge of `host`.
+    pub(crate) fn plug_into(&mut self, host: &Node) {
+        let (n, resident) = (self.n, self.spawn("sleep", &["20"]));
+        self.sh("ip link delete eth0");
+        host.sh(&format!(
+            "ip link add guest{n} up master br0 type veth peer name eth0 address {} netns {}",
+            mac(n),
+            resident.id()
+        ));
+        self.sh("echo 0 > /proc/sys/net/ipv6/conf/eth0/accept_dad; ip link set eth0 up");
+        self.served_by = host.n;
+    }
+
+    pub(crate) fn is_guest(&self) -> bool {
+        self.served_by != self.n
+    }
+
     pub(crate) fn started(mut self) -> Self {
         self.start();
         self
@@ -140,7 +193,12 @@ impl Node {
 
     /// `environment` holds a shell's assignments.
     pub(crate) fn start_with(&mut self, environment: &str) {
-        let script = format!("{environment} exec {CLLD} run --dir host{} --interface eth0", self.n);
+        self.start_program(&format!("{environment} exec {CLLD}"));
+    }
+
+    pub(crate) fn start_program(&mut self, program: &str) {
+        self.served_by = self.n;
+        let script = format!("{program} run --dir host{} --interface eth0", self.n);
         self.daemon.insert(self.host.spawn("sh", &["-c", &script])).wait_for("is up on eth0");
     }
 
@@ -167,7 +225,7 @@ impl Node {
     }
 
     pub(crate) fn clld(&self, command: &str) -> String {
-        self.sh(&format!("{CLLD} {command} --dir host{}", self.n))
+        self.sh(&format!("{CLLD} {command} --dir host{}", self.served_by))
     }
 
     pub(crate) fn edit_config(&self, edit: impl FnOnce(String) -> String) {

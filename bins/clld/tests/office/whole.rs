@@ -27,14 +27,16 @@ struct Office {
     /// it cannot seal leaves in plaintext.
     insider: Node,
     far: Node,
+    _hypervisors: Vec<Node>,
     _site: Site,
 }
 
 impl Office {
-    fn open(is_protected: bool) -> Self {
+    /// If it `has_guests`, the file server, the first desk and the insider are each a hypervisor's.
+    fn open(is_protected: bool, has_guests: bool) -> Self {
         let mut site = Site::new(&legacy(PRINTER, ""));
         let boot = |node: Node| {
-            let node = if is_protected { node.started() } else { node };
+            let node = if is_protected && !node.is_guest() { node.started() } else { node };
             // As open to attack as a kernel can be, so that only CLL stands in the way.
             node.sh(&format!(
                 "cd /proc/sys/net/ipv4; echo 0 | tee icmp_echo_ignore_broadcasts neigh/{}/locktime",
@@ -42,11 +44,21 @@ impl Office {
             ));
             node
         };
-        let (router, files) = (boot(site.dhcp_server()), boot(site.fixed(FILES, "")));
+        let mut _hypervisors = Vec::new();
+        let mut machine = |site: &mut Site, n| {
+            if !has_guests || ![FILES, 10, INSIDER].contains(&n) {
+                return boot(if n == FILES { site.fixed(n, "") } else { site.dhcp_client(n) });
+            }
+            let host = site.fixed(20 + _hypervisors.len() as u8, "").with_bridge();
+            let guest = site.guest(&host, n, n != FILES);
+            _hypervisors.push(host.started());
+            boot(guest)
+        };
+        let (router, files) = (boot(site.dhcp_server()), machine(&mut site, FILES));
         files.sh("ip route add default via 192.0.2.1");
-        let desks = [10, 11, 12].map(|n| boot(site.dhcp_client(n)));
+        let desks = [10, 11, 12].map(|n| machine(&mut site, n));
         site.config = "mode = 'observe'".into();
-        let insider = boot(site.dhcp_client(INSIDER));
+        let insider = machine(&mut site, INSIDER);
         // It lets the outsider's pings in, and may send the victim what it likes in its own name.
         insider.sh("echo 1 > /proc/sys/net/ipv4/icmp_echo_ignore_broadcasts");
         let [printer, outsider] = [PRINTER, OUTSIDER].map(|n| site.plain(n).without_ipv6());
@@ -73,6 +85,7 @@ impl Office {
             outsider,
             insider,
             far,
+            _hypervisors,
             _site: site,
         }
     }
@@ -171,7 +184,8 @@ impl Office {
         let wire = Capture::start(attacker.raw_socket("eth0"));
         Connection::open(&self.desks[0], &self.files, ip(FILES)).exchange(20_000);
         let wire = wire.finish();
-        assert!(wire.iter().any(|frame| frame[..6] == mac(FILES).0), "the switch did not flood");
+        let is_flooded = wire.iter().any(|frame| frame[..6] == mac(FILES).0);
+        assert!(is_flooded || attacker.is_guest(), "the switch did not flood");
         assert_eq!(wire.iter().any(|frame| contains(frame, SECRET)), !self.is_protected);
     }
 
@@ -221,25 +235,30 @@ fn broadcast_ping(from: u8, source: Ipv4Addr) -> Vec<u8> {
     frame
 }
 
+fn try_out(office: Office) {
+    office.works();
+    for attacker in [&office.outsider, &office.insider] {
+        office.spoof_arp(attacker);
+        office.inject(attacker);
+        office.eavesdrop(attacker);
+        office.serve_dhcp(attacker);
+        office.starve_dhcp(attacker);
+    }
+    if office.is_protected {
+        office.works();
+        assert_eq!((dnsmasq_leases(&office.router), office.router.leases_given()), (4, 4));
+    }
+}
+
 #[test]
 fn everything_legitimate_works_and_every_attack_fails() {
-    let try_out = |is_protected| {
-        let office = Office::open(is_protected);
-        office.works();
-        for attacker in [&office.outsider, &office.insider] {
-            office.spoof_arp(attacker);
-            office.inject(attacker);
-            office.eavesdrop(attacker);
-            office.serve_dhcp(attacker);
-            office.starve_dhcp(attacker);
-        }
-        if is_protected {
-            office.works();
-            assert_eq!((dnsmasq_leases(&office.router), office.router.leases_given()), (4, 4));
-        }
-    };
     thread::scope(|scope| {
-        scope.spawn(|| try_out(false));
-        try_out(true);
+        scope.spawn(|| try_out(Office::open(false, false)));
+        try_out(Office::open(true, false));
     });
+}
+
+#[test]
+fn the_same_holds_for_attacks_on_guests_and_by_a_guest() {
+    try_out(Office::open(true, true));
 }

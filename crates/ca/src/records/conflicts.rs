@@ -33,7 +33,9 @@ impl Records {
                 Some(mac) if other.mac() == host.mac() => {
                     format!("the MAC {mac} of {name:?} is also certified for {:?}", other.name())
                 }
-                _ => format!("the name {name:?} is also certified for another MAC"),
+                _ => format!(
+                    "the name {name:?} is also certified for another MAC, which is right for one machine's interfaces"
+                ),
             };
             warnings.push(with_advice(&shared, other));
         }

@@ -51,7 +51,7 @@ pub(crate) enum RecordsError {
     )]
     UnknownName { name: String, similar: Option<String> },
     #[error(
-        "several hosts or CAs have that name; choose one of these:{}",
+        "several hosts or CAs have that name; add --all if they are one machine's interfaces, or choose one of these:{}",
         .0.iter().map(describe).collect::<String>()
     )]
     AmbiguousName(Vec<Certificate>),

@@ -15,7 +15,7 @@ pub use self::{
 };
 use crate::{
     Cipher, ETHERTYPE, OVERHEAD,
-    cipher::sha256,
+    cipher::{CipherOffer, sha256},
     packet,
     wire::{
         extensions::{Features, LanId},
@@ -84,6 +84,12 @@ pub struct Config {
     /// Whether the driver sends and receives sealed frames in UDP, as `clld` does.
     #[doc(hidden)]
     pub offers_udp: bool,
+    /// Whether to ask peers for [`cipher`](Self::cipher) in both directions.
+    #[doc(hidden)]
+    pub insists_on_cipher: bool,
+    /// How many handshakes one core verifies in a second.
+    #[doc(hidden)]
+    pub verification_rate: u32,
 }
 
 impl Default for Config {
@@ -110,6 +116,8 @@ impl Default for Config {
             min_protocol: 1,
             max_protocol: 2,
             offers_udp: false,
+            insists_on_cipher: false,
+            verification_rate: u32::MAX,
         }
     }
 }
@@ -129,6 +137,13 @@ impl Config {
             lan: self.lan_id(),
             epoch,
         })
+    }
+
+    pub(crate) fn cipher_offer(&self) -> CipherOffer {
+        match self.insists_on_cipher {
+            true => CipherOffer::only(self.cipher),
+            false => CipherOffer::new(self.cipher, self.min_cipher),
+        }
     }
 
     pub(crate) fn has_legacy_hosts(&self) -> bool {

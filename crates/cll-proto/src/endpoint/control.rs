@@ -94,9 +94,8 @@ impl Endpoint {
         let (local, has_new_key) =
             (self.cx.local_mut(), new.certificate.public_key() != old.certificate.public_key());
         local.lease.take_if(|lease| has_new_key && lease.certificate.is_some());
-        let offered = |it: &Config| {
-            (it.cipher, it.min_cipher, it.rekey_after, it.compression, it.features(0))
-        };
+        let offered =
+            |it: &Config| (it.cipher_offer(), it.rekey_after, it.compression, it.features(0));
         let trusted = new.trust.certificates();
         let has_lost_ca = old.trust.certificates().iter().any(|ca| !trusted.contains(ca));
         if has_lost_ca

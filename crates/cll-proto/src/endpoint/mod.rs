@@ -1,6 +1,7 @@
 //! The public interface. It holds the components, and passes each frame, job and timeout to one.
 
 mod control;
+pub(crate) mod guests;
 mod inbound;
 mod outbound;
 mod sharing;
@@ -172,13 +173,13 @@ impl Endpoint {
         });
         let task =
             task.or_else(|| self.with_handshakes(Handshakes::next_idle_job).map(Task::Handshake))?;
-        Some(Job { task, local: Arc::clone(self.cx.local()) })
+        Some(Job { task, local: Arc::clone(self.cx.local()), guest: None })
     }
 
     /// Takes the result of one of this endpoint's jobs.
     pub fn handle_outcome(&mut self, now: Now, outcome: Outcome) {
         self.cx.set_time(now);
-        let result = self.dispatch_outcome(*outcome.0);
+        let result = self.dispatch_outcome(*outcome.done);
         self.cx.out.count(result);
     }
 

@@ -14,9 +14,13 @@ use cll_puzzles::{
 };
 use counterflood::{Arbiter, Detector, Sighting};
 
-use super::{cache::RecentCache, parameters::PARAMETERS, puzzle::SolutionVerifier};
+use super::{
+    cache::RecentCache,
+    parameters::{self, PARAMETERS},
+    puzzle::SolutionVerifier,
+};
 use crate::{
-    DropReason,
+    Config, DropReason,
     drops::Result,
     timer::RateLimit,
     wire::{Message, Reader, handshake::Received, solved::Solved},
@@ -42,6 +46,7 @@ pub(super) struct Admission {
     /// The handshake that was last observed, after its source MAC.
     observed: Vec<u8>,
     arbiter: Arbiter,
+    period: Duration,
     period_end: Option<Duration>,
     winners: VecDeque<Box<[u8]>>,
     /// Handshakes that came with a puzzle's solution, the most work first.
@@ -59,10 +64,13 @@ pub(super) struct Admission {
 }
 
 impl Admission {
-    pub(super) fn new(copies: u8) -> Self {
+    pub(super) fn new(config: &Config) -> Self {
+        let (copies, period) =
+            (config.puzzle_copies, parameters::for_rate(config.verification_rate).period());
         Self {
+            period,
             // Well below the rate at which a handshake that is sent once could lose in the arbiter.
-            detector: Detector::new(PARAMETERS.period(), PARAMETERS.verifications() / 4),
+            detector: Detector::new(period, PARAMETERS.verifications() / 4),
             observed: Vec::new(),
             arbiter: Arbiter::new(&PARAMETERS),
             period_end: None,
@@ -133,7 +141,7 @@ impl Admission {
 
     /// Gives the handshake that was last observed to the arbiter.
     pub(super) fn arbitrate(&mut self, now: Duration) {
-        self.period_end.get_or_insert(now + PARAMETERS.period());
+        self.period_end.get_or_insert(now + self.period);
         self.arbiter.offer(&self.observed);
     }
 

@@ -114,7 +114,7 @@ pub(crate) struct FloodDefence {
 impl FloodDefence {
     pub(crate) fn new(cx: &Context) -> Self {
         Self {
-            admission: Admission::new(cx.config().puzzle_copies),
+            admission: Admission::new(cx.config()),
             alerts: RateLimit::new(Duration::from_millis(10), 1),
             attack_check: Timer::default(),
             congestion: Congestion::new(),
@@ -129,7 +129,7 @@ impl FloodDefence {
 
     pub(crate) fn reconfigure(&mut self, cx: &Context, old: &Config, has_new_trust: bool) {
         if cx.config().puzzle_copies != old.puzzle_copies {
-            self.admission = Admission::new(cx.config().puzzle_copies);
+            self.admission = Admission::new(cx.config());
         }
         let beacons = beacon_verifier(cx);
         if has_new_trust || beacons.is_some() != self.beacons.is_some() {
@@ -144,6 +144,17 @@ impl FloodDefence {
             beacon: self.beacon(now).map(|beacon| beacon.index()),
             ..self.counters.clone()
         }
+    }
+
+    /// Exchanges what is heard on the LAN, and the budget for broadcasts, which a guest shares with
+    /// its host.
+    pub(crate) fn swap_lan_with(&mut self, other: &mut Self) {
+        std::mem::swap(&mut self.congestion, &mut other.congestion);
+        std::mem::swap(&mut self.beacons, &mut other.beacons);
+    }
+
+    pub(crate) fn is_retrying(&self) -> bool {
+        self.retries.len() > 0
     }
 
     pub(crate) fn is_attacked(&self, now: Duration) -> bool {

@@ -4,8 +4,8 @@ use std::collections::VecDeque;
 
 use super::exchange::{Job, Proposal};
 use crate::{
-    DropReason, cipher::CipherOffer, context::Context, drops::Result, flood::Backlog,
-    job_slot::JobSlot, session::KeyShare, wire::handshake::Parameters,
+    DropReason, context::Context, drops::Result, flood::Backlog, job_slot::JobSlot,
+    session::KeyShare, wire::handshake::Parameters,
 };
 
 const MAX_JOBS: usize = 1024;
@@ -53,7 +53,7 @@ impl JobQueue {
         let parameters = Parameters {
             key_share: [0; 32],
             key_id: self.last_key_id,
-            ciphers: CipherOffer::new(cx.config().cipher, cx.config().min_cipher),
+            ciphers: cx.config().cipher_offer(),
             lifetime_secs: cx.config().rekey_after.as_secs() as u32,
         };
         Proposal { parameters, share: self.shares.pop().unwrap_or_else(|| random_share(cx)) }

@@ -22,7 +22,7 @@ use crate::{
     packet::{PacketInfo, Service},
     session::Peers,
     timer::RateLimit,
-    wire::extensions::LanId,
+    wire::{extensions::LanId, lease::Lease},
 };
 
 const MAX_LEARNED: usize = 32;
@@ -103,6 +103,20 @@ impl Lan {
             self.generation.advance();
             cx.out.save.request();
         }
+    }
+
+    /// Remembers a guest or its host, so that the others on that bridge take it for certified.
+    pub(crate) fn remember_local(&mut self, cx: &Context) {
+        let local = cx.local();
+        let lease = local.lease.as_ref().map(|lease| {
+            let signed = lease.certificate.as_deref().and_then(|bytes| Lease::parse(bytes).ok());
+            (lease.address, signed.map_or(0, |signed| signed.not_after))
+        });
+        let fixed = cx.credentials().certificate.addresses().into();
+        if self.directory.insert(cx.mac(), Entry { fixed, lease, is_router: local.is_router() }) {
+            self.generation.advance();
+        }
+        self.directory.set_lan(cx.mac(), local.features.map(|features| features.lan));
     }
 
     /// Whether `address` is ours, or that of a host with CLL.

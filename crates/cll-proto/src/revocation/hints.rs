@@ -16,12 +16,18 @@ pub(super) struct Hints {
     planned: Timer,
     periodic: Timer,
     rate: RateLimit,
+    is_muted: bool,
 }
 
 impl Hints {
     pub(super) fn new() -> Self {
         let rate = RateLimit::new(Duration::from_secs(1), 4);
-        Self { planned: Timer::default(), periodic: Timer::default(), rate }
+        Self { planned: Timer::default(), periodic: Timer::default(), rate, is_muted: false }
+    }
+
+    /// From now on a hint goes out only when it is asked for.
+    pub(super) fn mute(&mut self) {
+        self.is_muted = true;
     }
 
     pub(super) fn send(&mut self, cx: &mut Context, store: &Store) {
@@ -43,8 +49,10 @@ impl Hints {
     }
 
     pub(super) fn on_new_list(&mut self, cx: &mut Context) {
-        self.plan(cx);
-        self.periodic.no_later_than(cx.now() + PERIOD);
+        if !self.is_muted {
+            self.plan(cx);
+            self.periodic.no_later_than(cx.now() + PERIOD);
+        }
     }
 
     pub(super) fn deadline(&self) -> Option<Duration> {

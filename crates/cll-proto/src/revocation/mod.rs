@@ -59,6 +59,8 @@ pub(crate) struct Revocations {
     penalties: BTreeMap<Mac, Duration>,
     /// How many hints have shown a later policy since we took ours.
     policy_hints: u64,
+    /// How many lists and policies we have taken.
+    changes: u64,
     timer: Timer,
 }
 
@@ -72,6 +74,7 @@ impl Revocations {
             fetchers: BTreeMap::new(),
             penalties: BTreeMap::new(),
             policy_hints: 0,
+            changes: 0,
             timer: Timer::default(),
         };
         revocations.store.set_issuers(&cx.credentials().trust);
@@ -88,6 +91,26 @@ impl Revocations {
 
     pub(crate) fn policy_hints(&self) -> u64 {
         self.policy_hints
+    }
+
+    pub(crate) fn changes(&self) -> u64 {
+        self.changes
+    }
+
+    /// For a guest, whose host gives the hints.
+    pub(crate) fn mute_hints(&mut self) {
+        self.hints.mute();
+    }
+
+    /// Takes a list that was verified a while ago, if its CA is still trusted. Returns whether the
+    /// list is new.
+    pub(crate) fn adopt_list(
+        &mut self,
+        cx: &mut Context,
+        peers: &Peers,
+        list: &RevocationList,
+    ) -> bool {
+        self.store.trusts(&list.issuer_id()) && self.insert(cx, peers, list) == Ok(true)
     }
 
     pub(crate) fn store(&self) -> &Store {
@@ -133,7 +156,8 @@ impl Revocations {
         self.insert_policy(cx, peers, policy)
     }
 
-    fn insert_policy(
+    /// Takes a policy whose signature holds.
+    pub(crate) fn insert_policy(
         &mut self,
         cx: &mut Context,
         peers: &Peers,
@@ -149,6 +173,7 @@ impl Revocations {
     }
 
     fn pass_on(&mut self, cx: &mut Context, peers: &Peers) {
+        self.changes += 1;
         let held = self.store.inventory(false);
         self.downloads.retain(|download| !held.covers(download.source().1));
         peers.macs().for_each(|mac| self.send_inventory_to(cx.now(), mac));
@@ -277,9 +302,7 @@ impl Revocations {
         self.downloads.retain(|done| done.source().0 != from || !done.has_failed(cx.now()));
         document
             .filter(|document| match document {
-                Document::List(list) => {
-                    self.store.trusts(&list.issuer_id()) && self.insert(cx, peers, list) == Ok(true)
-                }
+                Document::List(list) => self.adopt_list(cx, peers, list),
                 Document::Policy(policy) => self.insert_policy(cx, peers, policy) == Ok(true),
             })
             .ok_or(DropReason::BadRevocationList)

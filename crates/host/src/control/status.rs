@@ -41,6 +41,12 @@ pub struct Status {
     pub tap: String,
     /// The MTU of `tap`.
     pub mtu: u32,
+    /// The bridge on which `tap` has the place of `interface`.
+    #[serde(default)]
+    pub bridge: Option<String>,
+    /// The guests that it speaks for, in the order of their folders.
+    #[serde(default)]
+    pub guests: Vec<Guest>,
     /// Whether `tap` passes frames larger than its MTU for the daemon to cut.
     pub offload: bool,
     /// How many threads move frames.
@@ -85,7 +91,7 @@ pub struct Status {
     pub unanswered: Vec<IpAddr>,
     /// The hosts that were heard in plaintext and are not listed as legacy.
     pub plaintext_neighbours: Vec<PlainNeighbour>,
-    /// The MACs behind the drop reason `foreign_source`: guests that are bridged onto the TAP.
+    /// The MACs of guests that are cut off, since they have no certificate.
     pub foreign_sources: Vec<String>,
     /// The frames that `observe` passed, by the reason for which `enforce` would drop them.
     pub would_drop: BTreeMap<String, u64>,
@@ -119,6 +125,24 @@ impl Status {
             self.findings.push(finding);
         }
     }
+}
+
+/// A folder under `guests/`, in a [`Status`].
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Guest {
+    /// Its certified name.
+    pub name: String,
+    /// Its certified MAC.
+    pub mac: String,
+    /// Its certified and leased addresses.
+    pub addresses: Vec<IpAddr>,
+    /// The bridge's port that it is tied to. Without one it sends and receives nothing.
+    pub port: Option<String>,
+    /// When its certificate ends, in RFC 3339.
+    pub certificate_expires: String,
+    /// Its peers, by name.
+    pub peers: Vec<Peer>,
 }
 
 /// A `[[legacy]]` table of the config, in a [`Status`].

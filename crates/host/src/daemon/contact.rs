@@ -30,12 +30,17 @@ impl Baseline {
         Self { taken_at: now.monotonic, received_bytes, timeouts: timeouts(endpoint) }
     }
 
-    pub(super) fn contact(&self, endpoint: &Endpoint, peers: &[PeerStatus], now: Now) -> Contact {
+    pub(super) fn contact<'a>(
+        &self,
+        endpoint: &Endpoint,
+        mut peers: impl Iterator<Item = &'a PeerStatus>,
+        now: Now,
+    ) -> Contact {
         let has_answered = |peer: &PeerStatus| {
             peer.rx_bytes > self.received_bytes.get(&peer.mac).copied().unwrap_or(0)
                 || peer.key_age.is_some_and(|age| self.taken_at + age < now.monotonic)
         };
-        if peers.iter().any(has_answered) {
+        if peers.any(has_answered) {
             Contact::Made
         } else if timeouts(endpoint) > self.timeouts {
             Contact::Failed

@@ -1,8 +1,11 @@
 //! The daemon as other threads see it.
 
-use std::sync::{
-    Arc, Mutex, MutexGuard,
-    mpsc::{self, SyncSender},
+use std::{
+    collections::BTreeSet,
+    sync::{
+        Arc, Mutex, MutexGuard,
+        mpsc::{self, SyncSender},
+    },
 };
 
 use cll_linux::Netlink;
@@ -60,14 +63,19 @@ impl Handle {
         let snapshot = self.main_thread.call(Message::Snapshot).ok()?;
         let host = self.host().clone();
         self.check_certificates();
-        let unanswered = lock(&self.netlink).unresolved_neighbours(&host.network.tap);
+        let unanswered = lock(&self.netlink).unresolved_neighbours(host.network.ip_link());
         Some(host.report(snapshot, self.findings.list(), unanswered.unwrap_or_default()))
     }
 
     /// Compares the certificates' dates with the clock.
     pub(super) fn check_certificates(&self) {
-        let validity = self.host().validity.clone();
-        self.findings.set(Source::Certificates, validity.problems());
+        let HostState { validity, guests, .. } = self.host().clone();
+        let all = [&validity].into_iter().chain(guests.iter().map(|guest| &guest.validity));
+        let mut problems: Vec<_> = all.flat_map(|validity| validity.problems()).collect();
+        // A CA's end concerns them all, and is said once.
+        let mut kinds = BTreeSet::new();
+        problems.retain(|problem| problem.check != "ca" || kinds.insert(problem.kind));
+        self.findings.set(Source::Certificates, problems);
     }
 
     pub(super) fn host(&self) -> MutexGuard<'_, HostState> {

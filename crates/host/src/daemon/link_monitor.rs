@@ -2,6 +2,7 @@
 
 use std::{
     cell::RefCell,
+    collections::BTreeSet,
     os::fd::AsFd,
     sync::{Arc, Mutex},
     thread,
@@ -9,9 +10,10 @@ use std::{
 };
 
 use cll_linux::{Firewall, Link, LinkChanges, Waker};
+use cll_pki::Mac;
 use tracing::{info, warn};
 
-use super::{handle::Handle, messages::Message, privileges};
+use super::{handle::Handle, messages::Message, privileges, report::HostState};
 use crate::{
     datapath::{pause::PauseEnd, sizes},
     error::{Error, fail},
@@ -65,14 +67,18 @@ pub(super) struct Workers {
 
 impl Datapath for Workers {
     fn attach(&self, link: &Link) -> Result<(), Error> {
-        let count = self.daemon.host().workers;
-        let rings = sizes::open_rings(link, count)?;
+        let HostState { workers, config, .. } = self.daemon.host().clone();
+        let rings = sizes::open_rings(link, workers, config.bridge.is_some())?;
         let attach = |reply| Message::Attach(link.clone().into(), rings, reply);
         interface::explain(self.daemon.main_thread.call(attach)?, &self.paths, &link.name)
     }
 
     fn link_up(&self) {
         self.daemon.main_thread.send(Message::LinkUp);
+    }
+
+    fn set_guests(&self, present: BTreeSet<Mac>, has_other_ports: bool) {
+        self.daemon.main_thread.send(Message::Guests(present, has_other_ports));
     }
 
     fn set_paused(&self, is_paused: bool) -> Result<(), Error> {

@@ -11,14 +11,14 @@ use std::{
 };
 
 use cll_linux::{Link, PacketRing, Waker};
-use cll_proto::ConfigError;
+use cll_proto::{ConfigError, OVERHEAD};
 use tracing::info;
 
 use super::{
     contact::Baseline,
     handle::Handle,
     link_monitor::LinkMonitor,
-    messages::{Message, Reconfiguration, Refusal},
+    messages::{Message, Reconfiguration, Refusal, RefusedGuests},
     report::{MAX_OUTDATED, Snapshot},
     requests::RequestThread,
 };
@@ -27,6 +27,7 @@ use crate::{
     datapath::{
         engine::{Engine, read_clocks},
         losses::Losses,
+        outbound::WorkerSettings,
         pause::PauseEnd,
         worker::Worker,
         worker_threads::WorkerThreads,
@@ -117,6 +118,10 @@ impl Daemon {
                         _ = reply.send(self.attach(*link, rings))
                     }
                     Message::LinkUp => self.link_came_up(),
+                    Message::Guests(present, has_other_ports) => {
+                        let Engine { endpoint, guests, now, .. } = &mut *lock(&self.engine);
+                        guests.set_present(endpoint, *now, present, has_other_ports);
+                    }
                     Message::SetPause(end, reply) => _ = reply.send(self.set_pause(end)),
                     Message::Call(call) => {
                         let Engine { endpoint, now, .. } = &mut *lock(&self.engine);
@@ -153,7 +158,10 @@ impl Daemon {
         self.for_each_worker(|worker| _ = rings.next().map(|ring| worker.attach(ring)));
         self.first_worker.make_first(link.clone());
         self.link = Some(link);
-        self.follow_encapsulation_settings();
+        let config = self.handle.host().config.clone();
+        let offers_udp = self.offers_udp(&config);
+        lock(&self.engine).endpoint.set_offers_udp(offers_udp);
+        self.configure_workers(&config);
         // This fails only if the interface has gone again, and is repeated when that is back.
         let _ = self.follow_plaintext_setting();
         Ok(())
@@ -163,11 +171,13 @@ impl Daemon {
         config.encapsulation.offers_udp(self.link.as_ref().and_then(cll_linux::link_speed))
     }
 
-    fn follow_encapsulation_settings(&mut self) {
-        let config = self.handle.host().config.clone();
-        let offers_udp = self.offers_udp(&config);
-        lock(&self.engine).endpoint.set_offers_udp(offers_udp);
-        self.for_each_worker(|worker| worker.set_copying_dscp(config.copy_dscp));
+    fn configure_workers(&mut self, config: &Config) {
+        let mtu = lock(&self.engine).endpoint.config().link_mtu - OVERHEAD as u16;
+        let settings = WorkerSettings {
+            copies_dscp: config.copy_dscp,
+            clamped_mtu: config.bridge.as_ref().map(|_| mtu),
+        };
+        self.for_each_worker(|worker| worker.configure(settings));
     }
 
     fn admit_plaintext(&mut self, admits: bool) -> Result<(), Error> {
@@ -186,10 +196,10 @@ impl Daemon {
         let _ = self.follow_plaintext_setting();
         let config = self.handle.host().config.clone();
         let (addresses, offers_udp) = (config.ip_addresses(), self.offers_udp(&config));
-        let Engine { endpoint, now, .. } = &mut *lock(&self.engine);
+        let Engine { endpoint, guests, now, .. } = &mut *lock(&self.engine);
         self.baseline = Baseline::take(endpoint, *now);
         endpoint.set_offers_udp(offers_udp);
-        endpoint.announce(*now);
+        guests.announce(endpoint, *now);
         endpoint.probe(&addresses);
     }
 
@@ -205,22 +215,22 @@ impl Daemon {
         self.follow_plaintext_setting()
     }
 
-    fn reconfigure(&mut self, new: Reconfiguration) -> Result<(), Refusal> {
+    fn reconfigure(&mut self, new: Reconfiguration) -> Result<RefusedGuests, Refusal> {
         let admitted = match new.config.protocol.has_plaintext() {
             true => self.admit_plaintext(true).map_err(Refusal::Link),
             false => Ok(()),
         };
-        let copies_dscp = new.config.copy_dscp;
+        let config = new.config.clone();
         let result = admitted.and_then(|()| self.apply(new));
         if result.is_ok() {
-            self.for_each_worker(|worker| worker.set_copying_dscp(copies_dscp));
+            self.configure_workers(&config);
         }
         let _ = self.follow_plaintext_setting();
         result
     }
 
-    fn apply(&mut self, new: Reconfiguration) -> Result<(), Refusal> {
-        let Reconfiguration { mut config, credentials, revocations } = new;
+    fn apply(&mut self, new: Reconfiguration) -> Result<RefusedGuests, Refusal> {
+        let Reconfiguration { mut config, credentials, guests, revocations } = new;
         config.protocol.offers_udp = self.offers_udp(&config);
         let is_paused = self.handle.host().network.is_paused;
         let addresses: Vec<IpAddr> = if is_paused { Vec::new() } else { config.ip_addresses() };
@@ -236,7 +246,7 @@ impl Daemon {
         // Each list was verified as it was read. Of two from the same CA, the older is refused.
         revocations.into_iter().for_each(|list| _ = endpoint.add_revocations(*now, list));
         engine.set_cpu_percent(config.cpu_percent);
-        Ok(())
+        Ok(engine.guests.set(&mut engine.endpoint, engine.now, guests, |_| None))
     }
 
     /// Only copies. The thread that asked does the sorting and the wording.
@@ -247,11 +257,15 @@ impl Daemon {
         let (endpoint, now) = (&engine.endpoint, engine.now);
         let drops = endpoint.drops().iter().map(|(reason, count)| (reason.name(), count));
         let peers: Vec<_> = endpoint.peers(now).collect();
+        let guests: Vec<_> = engine.guests.statuses(now).collect();
+        let all_peers = peers.iter().chain(guests.iter().flat_map(|guest| &guest.peers));
         Snapshot {
             taken_at: now.monotonic,
             drops: drops.chain(losses.by_reason()).collect(),
-            contact: self.baseline.contact(endpoint, &peers, now),
+            contact: self.baseline.contact(endpoint, all_peers, now),
             peers,
+            guests,
+            passed_through: engine.guests.passed_through().collect(),
             failures: engine.failures().list().collect(),
             refusals: engine.failures().refusals(),
             defence: endpoint.defence(now),

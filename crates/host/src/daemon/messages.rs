@@ -1,13 +1,14 @@
 //! How other threads reach the main thread, and the thread for requests.
 
 use std::{
+    collections::BTreeSet,
     fmt,
     sync::mpsc::{self, Receiver, SyncSender},
 };
 
 use cll_fleet::Parcel;
 use cll_linux::{Link, PacketRing, Waker};
-use cll_pki::RevocationList;
+use cll_pki::{Mac, RevocationList};
 use cll_proto::{ConfigError, Credentials, Endpoint, ListError, Now};
 
 use super::report::Snapshot;
@@ -16,16 +17,19 @@ use crate::{
 };
 
 pub(super) type Reply<T> = SyncSender<T>;
+pub(super) type RefusedGuests = Vec<(Mac, ConfigError)>;
 
 /// A message for the main thread.
 #[derive(Debug)]
 pub(super) enum Message {
     Snapshot(Reply<Snapshot>),
-    Reconfigure(Box<Reconfiguration>, Reply<Result<(), Refusal>>),
+    Reconfigure(Box<Reconfiguration>, Reply<Result<RefusedGuests, Refusal>>),
     /// The interface is new or has a new MTU. The rings are open on it, one for each worker.
     Attach(Box<Link>, Vec<PacketRing>, Reply<Result<(), ConfigError>>),
     /// The interface carries frames, for the first time or again.
     LinkUp,
+    /// The guests that are tied to a port, and whether the bridge has any other ports.
+    Guests(BTreeSet<Mac>, bool),
     /// Begins a pause, or with `None` ends one.
     SetPause(Option<PauseEnd>, Reply<Result<(), Error>>),
     /// A short call on the endpoint.
@@ -47,6 +51,7 @@ impl fmt::Debug for Call {
 pub(super) struct Reconfiguration {
     pub(super) config: Config,
     pub(super) credentials: Credentials,
+    pub(super) guests: Vec<Credentials>,
     /// The lists that the folder did not hold before.
     pub(super) revocations: Vec<RevocationList>,
 }

@@ -5,6 +5,7 @@
 //! [`messages`]: the [`link_monitor`] runs the reconciler, and [`requests`] does reloads and pauses.
 
 mod contact;
+mod guests;
 pub(crate) mod handle;
 mod link_monitor;
 pub(crate) mod main_loop;

@@ -8,16 +8,18 @@ use std::{
 };
 
 use cll_pki::{Certificate, Mac, RevocationList, rfc3339};
-use cll_proto::{DefenceStatus, DropReason, Drops, Event, Mode, PeerStatus, PlaintextNeighbour};
+use cll_proto::{
+    DefenceStatus, DropReason, Drops, Event, GuestStatus, Mode, PeerStatus, PlaintextNeighbour,
+};
 
-use super::contact::Contact;
+use super::{contact::Contact, guests};
 use crate::{
     control::status::{
         FailedHost, Failure, Flood, LegacyHost, Peer, PlainNeighbour, Revocations, Status,
     },
     datapath::failures::{Entry, LISTED_FOR},
     findings::{Finding, Kind},
-    folder::{config::Config, revoked_key, site::Site, validity::Validity},
+    folder::{config::Config, guests::Guest, revoked_key, site::Site, validity::Validity},
     metrics::page::Report,
     network::{link_drift::LinkState, reconciler::NetworkState},
 };
@@ -32,6 +34,8 @@ const THEFT_REPORTED_FOR: Duration = Duration::from_secs(600);
 pub(super) struct Snapshot {
     pub(super) taken_at: Duration,
     pub(super) peers: Vec<PeerStatus>,
+    pub(super) guests: Vec<GuestStatus>,
+    pub(super) passed_through: Vec<Mac>,
     pub(super) contact: Contact,
     pub(super) failures: Vec<(Option<Arc<str>>, Entry)>,
     pub(super) refusals: u64,
@@ -57,6 +61,7 @@ pub(super) struct HostState {
     pub(super) mac: Mac,
     pub(super) validity: Validity,
     pub(super) site: Site,
+    pub(super) guests: Arc<[Guest]>,
     pub(super) digests: BTreeMap<String, String>,
     pub(super) network: NetworkState,
     pub(super) offload: bool,
@@ -77,6 +82,15 @@ impl HostState {
             ))
         }));
         findings.extend(self.isolation(&snapshot));
+        let bridge = &self.network.bridge;
+        let (uncertified, finding) = guests::uncertified(bridge, &snapshot.passed_through);
+        findings.extend(finding);
+        findings.extend(self.guests.iter().filter_map(|guest| {
+            let mac = revoked_key(&guest.certificate, &snapshot.revocations).map(|_| guest.mac)?;
+            Some(Kind::GuestRefused.problem(format_args!(
+                "the key of the guest {mac} is revoked; issue it a new folder"
+            )))
+        }));
         if snapshot.port_stolen_at.is_some_and(|at| snapshot.taken_at < at + THEFT_REPORTED_FOR) {
             findings.push(Kind::PortStolen.problem(format_args!(
                 "another device seems to have sent from {}, which diverts this host's frames; look \
@@ -100,6 +114,12 @@ impl HostState {
             link: self.network.state.name().to_owned(),
             tap: self.network.tap.name,
             mtu: self.network.tap.mtu,
+            bridge: self.config.bridge.clone(),
+            guests: self
+                .guests
+                .iter()
+                .map(|guest| guests::describe(guest, bridge, &snapshot.guests))
+                .collect(),
             offload: self.offload,
             workers: self.workers,
             mode: protocol.mode.to_string(),
@@ -119,7 +139,12 @@ impl HostState {
                 .map(|host| PlainNeighbour::new(host, now))
                 .collect(),
             unanswered,
-            foreign_sources: snapshot.foreign_sources.iter().map(Mac::to_string).collect(),
+            foreign_sources: snapshot
+                .foreign_sources
+                .iter()
+                .chain(&uncertified)
+                .map(Mac::to_string)
+                .collect(),
             would_drop: would_drop.map(|(reason, count)| (reason.name().into(), count)).collect(),
             warnings: Vec::new(),
             findings: Vec::new(),

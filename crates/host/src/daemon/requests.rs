@@ -13,9 +13,10 @@ use sd_notify::NotifyState;
 use tracing::{info, warn};
 
 use super::{
+    guests,
     handle::Handle,
     link_monitor::Network,
-    messages::{Message, Reconfiguration, Refusal, Request},
+    messages::{Message, Reconfiguration, Refusal, RefusedGuests, Request},
     privileges,
     report::HostState,
     site::SiteInbox,
@@ -163,7 +164,7 @@ impl RequestHandler {
 
     fn reload(&mut self) -> Result<(), Error> {
         let (digests, site) = (folder::digests(&self.paths), self.daemon.host().site.clone());
-        let config = Config::load(&self.paths.config.join(CONFIG));
+        let config = Config::of_host(&self.paths);
         let folder = config.and_then(|config| Folder::assemble(&self.paths, config, site));
         let folder = folder.map_err(explain_denial)?;
         self.inbox.check_policy_file(&folder)?;
@@ -175,21 +176,40 @@ impl RequestHandler {
     fn switch_to(&mut self, folder: Folder) -> Result<(), Error> {
         let running = self.daemon.host().clone();
         self.check(&running, &folder)?;
-        let Folder { config, credentials, validity, revocations, site, exposed_key, digests } =
-            folder;
+        let Folder {
+            mut config,
+            credentials,
+            validity,
+            revocations,
+            site,
+            exposed_key,
+            guests,
+            digests,
+        } = folder;
+        config.bridge.clone_from(&running.config.bridge);
+        let mut guest_findings = guests.findings_for(&config);
         let mut unseen = revocations.clone();
         unseen.retain(|list| self.revocations.iter().all(|seen| seen.der() != list.der()));
         let (certificate, wanted) =
-            (credentials.certificate().clone(), Wanted::new(&config, &credentials));
+            (credentials.certificate().clone(), Wanted::new(&config, &credentials, &guests.list));
 
         let old = running.config.prefixed_addresses();
-        let new = Reconfiguration { config: config.clone(), credentials, revocations: unseen };
-        if let Err(error) = self.apply(&running, new) {
-            let undone = self.set_addresses(&old).and(self.serve_metrics(&running.config));
-            undone.unwrap_or_else(|error| warn!("{error}"));
-            return Err(error);
+        let new = Reconfiguration {
+            config: config.clone(),
+            credentials,
+            guests: guests.credentials,
+            revocations: unseen,
+        };
+        match self.apply(&running, new) {
+            Ok(refused) => guest_findings.extend(guests::refusals(refused)),
+            Err(error) => {
+                let undone = self.set_addresses(&old).and(self.serve_metrics(&running.config));
+                undone.unwrap_or_else(|error| warn!("{error}"));
+                return Err(error);
+            }
         }
-        let followed = self.network.change(|network, _| network.set_wanted(wanted));
+        self.daemon.findings.set(Source::Guests, guest_findings);
+        let followed = self.network.change(|network, workers| network.set_wanted(wanted, workers));
         followed.unwrap_or_else(|error| warn!("{error}"));
         self.revocations = revocations;
 
@@ -198,13 +218,13 @@ impl RequestHandler {
             self.daemon.findings.set(Source::Metrics, None);
         }
         let mut host = self.daemon.host();
-        (host.config, host.certificate) = (config, certificate);
+        (host.config, host.certificate, host.guests) = (config, certificate, guests.list.into());
         (host.validity, host.site, host.digests) = (validity, site, digests);
         Ok(())
     }
 
     /// The steps of a reload that can fail. The old addresses stay on the TAP throughout.
-    fn apply(&mut self, running: &HostState, new: Reconfiguration) -> Result<(), Error> {
+    fn apply(&mut self, running: &HostState, new: Reconfiguration) -> Result<RefusedGuests, Error> {
         let addresses = [&running.config, &new.config].map(Config::prefixed_addresses);
         self.set_addresses(&addresses.concat())?;
         // A port that was taken at the start already must not hold up a revocation or a renewal.
@@ -232,6 +252,7 @@ impl RequestHandler {
         let fixed = [
             ("interface", new.interface != old.interface && !new.interface.iter().all(is_in_use)),
             ("tap", new.tap != old.tap),
+            ("bridge", new.bridge.is_some() && new.bridge != old.bridge),
             ("offload", new.offload != old.offload),
             ("workers", new.workers != old.workers),
         ];

@@ -11,11 +11,12 @@ use cll_linux::{
     Firewall, Link, LinkChanges, Netlink, PacketRing, Waker, confine, offload::Offloads,
 };
 use cll_pki::RevocationList;
-use cll_proto::{Endpoint, Mode};
+use cll_proto::{Endpoint, Guests, Mode};
 use sd_notify::NotifyState;
 use tracing::{info, warn};
 
 use super::{
+    guests::refusals,
     handle::Handle,
     link_monitor::LinkMonitor,
     main_loop::{Daemon, Services},
@@ -36,10 +37,10 @@ use crate::{
     error::{Error, fail},
     findings::{Finding, Findings, Kind, Source},
     folder::{
-        Folder,
+        self, Folder,
         config::Config,
         paths::{CONFIG, Paths},
-        saved_state,
+        saved_state::{self, GuestStates},
         site::Site,
         state::{StateFolder, Writer},
         validity::Validity,
@@ -66,6 +67,7 @@ pub struct Startup {
     revocations: Vec<RevocationList>,
     site: Site,
     exposed_key: Option<Finding>,
+    guests: folder::guests::Guests,
     digests: BTreeMap<String, String>,
     wanted: Wanted,
     endpoint: Endpoint,
@@ -94,33 +96,45 @@ impl Startup {
     /// An interface that is absent is waited for, if the config names it, if it was protected
     /// before, or if systemd has started this process. Otherwise its name is taken for a mistake.
     pub fn check(paths: &Paths, interface: Option<&str>) -> Result<Self, Error> {
-        let Folder { mut config, credentials, validity, revocations, site, exposed_key, digests } =
-            Folder::load(paths)?;
+        let Folder {
+            mut config,
+            credentials,
+            validity,
+            revocations,
+            site,
+            exposed_key,
+            guests,
+            digests,
+        } = Folder::load(paths)?;
         let Some(name) = interface.map(str::to_owned).or_else(|| config.interface.clone()) else {
             fail!(
                 "no interface is named; give --interface, or set it in {}",
                 paths.config.join(CONFIG).display()
             );
         };
-        let wanted = Wanted::new(&config, &credentials);
+
         let is_expected =
             config.interface.as_ref() == Some(&name) || env::var_os("NOTIFY_SOCKET").is_some();
-        let link = takeover::locate(paths, &name, wanted.mac, is_expected)?;
+        let link = takeover::locate(paths, &name, credentials.mac(), is_expected)?;
+        let links = Netlink::open()?.links()?;
+        config.bridge = takeover::find_bridge(paths, &config, &links, link.as_ref());
+        let wanted = Wanted::new(&config, &credentials, &guests.list);
         let Some(lock) = paths.lock().transpose() else {
             fail!("a clld is running for {} already; see `clld status`", paths.config.display());
         };
-        link.iter().try_for_each(|link| interface::check_mac(paths, link, wanted.mac))?;
+        link.iter().try_for_each(|link| takeover::check_layout(paths, &links, link, &wanted))?;
         interface::check_ipv6(&config)?;
         let mtu = config.link_mtu.or(link.as_ref().map(|link| link.mtu)).unwrap_or(USUAL_MTU);
         config.protocol.link_mtu = interface::usable_mtu(&name, mtu, &wanted.addresses)?;
         let endpoint = Endpoint::new(read_clocks(), config.protocol.clone(), credentials);
         let open_rings = |mut link: Link| {
             link.mtu = config.protocol.link_mtu.into();
-            sizes::open_rings(&link, config.workers()).map(|rings| (link, rings))
+            sizes::open_rings(&link, config.workers(), config.bridge.is_some())
+                .map(|rings| (link, rings))
         };
         Ok(Self {
             endpoint: interface::explain(endpoint, paths, &name)?,
-            plan: Plan::new(paths, &config, (&name, wanted.mac), link.as_ref())?,
+            plan: Plan::new(paths, &config, (&name, &wanted), link.as_ref())?,
             interface: link.as_ref().map_or(name, |link| link.name.clone()),
             link: link.map(open_rings).transpose()?,
             paths: paths.clone(),
@@ -129,6 +143,7 @@ impl Startup {
             revocations,
             site,
             exposed_key,
+            guests,
             digests,
             wanted,
             lock,
@@ -166,6 +181,15 @@ impl Startup {
         self.revocations.iter().for_each(|list| _ = endpoint.add_revocations(now, list.clone()));
 
         self.site.policy.iter().for_each(|policy| _ = endpoint.add_policy(now, policy));
+        let mut saved = GuestStates::load(&paths).map_err(|error| plan.close_only(error))?;
+        let (mut guests, mut guest_findings) =
+            (Guests::new(config.bridge.is_some()), self.guests.findings_for(&config));
+        guest_findings.extend(refusals(guests.set(
+            &mut endpoint,
+            now,
+            self.guests.credentials,
+            |mac| saved.take(mac),
+        )));
         let (changes, firewall) = (LinkChanges::with_routes()?, Firewall::open()?);
         let (waker, state) = (Waker::new()?, StateFolder::new(&paths.state));
         let (reconciler, queues) = plan.carry_out(&state, &config, self.wanted)?;
@@ -182,6 +206,7 @@ impl Startup {
             mac: endpoint.credentials().mac(),
             validity: self.validity,
             site: self.site,
+            guests: self.guests.list.into(),
             digests: self.digests,
             network: reconciler.state(),
             offload: queues.iter().all(|tap| tap.offloads() != Offloads::None),
@@ -193,6 +218,7 @@ impl Startup {
         let (host, netlink) = (Arc::new(Mutex::new(host)), Arc::new(Mutex::new(Netlink::open()?)));
         let handle = Handle { main_thread, requests, host, findings: findings.clone(), netlink };
         findings.set(Source::Keys, self.exposed_key);
+        findings.set(Source::Guests, guest_findings);
         handle.check_certificates();
 
         let supervisor = Supervisor::new(waker.clone());
@@ -205,8 +231,13 @@ impl Startup {
         // If the queue is full, the periodic refresh catches up.
         let on_site_news = move || _ = requests.try_send(Request::Change(Change::Refresh, None));
         let sinks = Sinks { state, groups, on_site_news: Box::new(on_site_news) };
-        let engine =
-            Engine::start(endpoint, sinks, config.cpu_percent, &supervisor, waker.clone())?;
+        let engine = Engine::start(
+            (endpoint, guests),
+            sinks,
+            config.cpu_percent,
+            &supervisor,
+            waker.clone(),
+        )?;
         renewal::start(&supervisor, paths.clone(), handle.clone())?;
         control.serve(&supervisor, handle.clone())?;
         let network = (reconciler, changes, firewall);
@@ -238,7 +269,7 @@ impl Startup {
         if let Some((link, mut rings)) = self.link {
             // The TAP may have fewer queues than were asked for.
             if rings.len() != usize::from(worker_count) {
-                rings = sizes::open_rings(&link, worker_count)?;
+                rings = sizes::open_rings(&link, worker_count, config.bridge.is_some())?;
             }
             interface::explain(daemon.attach(link, rings), &paths, &self.interface)?;
             daemon.follow_plaintext_setting()?;
@@ -271,5 +302,11 @@ fn greeting(host: &HostState) -> String {
     let state = if host.network.link.is_some() { "is up on" } else { "is waiting for" };
     let addresses: String = host.config.addresses.iter().map(|net| format!("{net}, ")).collect();
     let name = host.certificate.name();
-    format!("{} {state} {interface} as {name}: {addresses}MTU {}", tap.name, tap.mtu)
+    let bridge = host.config.bridge.as_ref().map(|bridge| format!(", in its place on {bridge}"));
+    format!(
+        "{} {state} {interface} as {name}: {addresses}MTU {}{}",
+        tap.name,
+        tap.mtu,
+        bridge.unwrap_or_default()
+    )
 }

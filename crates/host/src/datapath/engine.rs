@@ -7,7 +7,7 @@ use std::{
 
 use cll_linux::Waker;
 use cll_proto::{
-    Endpoint, Event, HEADROOM, Now, OVERHEAD,
+    Endpoint, Event, Guests, HEADROOM, Now, OVERHEAD,
     fast_path::{Deferred, FastPath},
 };
 
@@ -20,7 +20,10 @@ use super::{
 };
 use crate::{
     error::Error,
-    folder::{saved_state, state::StateFolder},
+    folder::{
+        saved_state::{self, GuestStates},
+        state::StateFolder,
+    },
     threads::Supervisor,
 };
 
@@ -48,6 +51,7 @@ impl fmt::Debug for Sinks {
 #[derive(Debug)]
 pub(crate) struct Engine {
     pub(crate) endpoint: Endpoint,
+    pub(crate) guests: Guests,
     /// The latest time that any worker has read, so that the endpoint's time never goes back.
     pub(crate) now: Now,
     /// Only one worker sends a burst, or the interface's queue would grow with their number.
@@ -62,7 +66,7 @@ pub(crate) struct Engine {
 impl Engine {
     /// `main_thread` is woken whenever public-key work has finished.
     pub(crate) fn start(
-        endpoint: Endpoint,
+        (endpoint, guests): (Endpoint, Guests),
         sinks: Sinks,
         cpu_percent: u8,
         supervisor: &Supervisor,
@@ -70,6 +74,7 @@ impl Engine {
     ) -> Result<Self, Error> {
         Ok(Self {
             endpoint,
+            guests,
             now: read_clocks(),
             has_bursting_worker: false,
             jobs: JobRunner::start(supervisor, main_thread, cpu_percent)?,
@@ -88,8 +93,8 @@ impl Engine {
 
     /// Takes the results of public-key work, and runs the timers.
     pub(super) fn begin_round(&mut self) {
-        self.jobs.return_outcomes(&mut self.endpoint, self.now);
-        self.endpoint.handle_timeout(self.now);
+        self.jobs.return_outcomes((&mut self.endpoint, &mut self.guests), self.now);
+        self.guests.handle_timeout(&mut self.endpoint, self.now);
         self.take_events();
         if let Some(pause) = self.pause.as_mut().filter(|pause| pause.is_on()) {
             pause.probe(&mut self.endpoint, self.now);
@@ -98,18 +103,23 @@ impl Engine {
 
     /// Handles what these `frames` have caused. Returns whether the endpoint may have more to send.
     pub(super) fn end_round(&mut self, frames: usize) -> bool {
-        let worked = self.jobs.take_jobs(&mut self.endpoint, self.now, frames);
+        let worked = self.jobs.take_jobs((&mut self.endpoint, &mut self.guests), self.now, frames);
         self.take_events();
         if let Some(saved) = self.endpoint.poll_saved_state(self.now) {
-            saved_state::save_endpoint(&self.sinks.state, saved);
+            self.save(saved);
         }
         worked
+    }
+
+    fn save(&self, host_state: Vec<u8>) {
+        saved_state::save_endpoint(&self.sinks.state, host_state);
+        GuestStates::save(&self.sinks.state, self.guests.saved_states(self.now));
     }
 
     /// How long a worker without frames may sleep.
     pub(super) fn due_in(&self) -> Duration {
         let now = self.now.monotonic;
-        let timer = self.endpoint.poll_timeout().map(|at| at.saturating_sub(now));
+        let timer = self.guests.poll_timeout(&self.endpoint).map(|at| at.saturating_sub(now));
         timer.into_iter().chain(self.jobs.budget.wait(now)).fold(MAX_SLEEP, Duration::min)
     }
 
@@ -118,20 +128,20 @@ impl Engine {
         if let Some(pause) = &mut self.pause {
             pause.note_cll_frame(deferred.frame());
         }
-        self.endpoint.handle_deferred(self.now, deferred)
+        self.guests.handle_deferred(&mut self.endpoint, self.now, deferred)
     }
 
     /// Lets `fast_path` seal `frame`, if the endpoint would.
     pub(super) fn share(&mut self, fast_path: &mut FastPath, frame: &[u8]) {
         if self.pause.is_none() {
-            self.endpoint.share(self.now, fast_path, frame);
+            self.guests.share(&mut self.endpoint, self.now, fast_path, frame);
         }
     }
 
     /// Takes any other frame from the wire.
     pub(super) fn admit<'a>(&mut self, frame: &'a mut [u8]) -> Option<&'a [u8]> {
         match &self.pause {
-            None => self.endpoint.handle_inbound(self.now, frame),
+            None => self.guests.handle_inbound(&mut self.endpoint, self.now, frame),
             Some(pause) => pause.is_on().then_some(frame),
         }
     }
@@ -140,7 +150,7 @@ impl Engine {
     /// ended a pause, nothing is sent until the link monitor has followed up.
     pub(super) fn seal(&mut self, buffer: &mut [u8], len: usize) -> Option<usize> {
         let Some(pause) = &self.pause else {
-            return self.endpoint.handle_outbound(self.now, buffer, len);
+            return self.guests.handle_outbound(&mut self.endpoint, self.now, buffer, len);
         };
         (pause.is_on() && len + OVERHEAD <= buffer.len()).then(|| {
             buffer.copy_within(HEADROOM..HEADROOM + len, 0);
@@ -162,8 +172,14 @@ impl Engine {
                 (Event::Established { name, .. }, Some(pause)) => pause.end(name),
                 _ => {}
             }
-            self.event_log.write(self.now.monotonic, &event);
+            self.event_log.write(self.now.monotonic, None, &event);
             self.failures.note(self.now.monotonic, event);
+        }
+        while let Some((guest, event)) = self.guests.poll_event() {
+            self.event_log.write(self.now.monotonic, Some(guest), &event);
+            if matches!(event, Event::Refused { .. }) {
+                self.failures.note(self.now.monotonic, event);
+            }
         }
     }
 
@@ -188,9 +204,9 @@ impl Engine {
     /// Queues a farewell to each peer, and saves the endpoint's state.
     pub(crate) fn close(&mut self) {
         self.take_events();
-        self.endpoint.close(self.now);
+        self.guests.close(&mut self.endpoint, self.now);
         self.sinks.groups.follow(&mut self.endpoint, true);
-        saved_state::save_endpoint(&self.sinks.state, self.endpoint.saved_state(self.now));
+        self.save(self.endpoint.saved_state(self.now));
     }
 
     pub(crate) fn set_cpu_percent(&mut self, percent: u8) {

@@ -20,7 +20,7 @@ const MAX_CHANGES: usize = 200;
 /// Writes on a thread of its own, since a slow reader of the log must not hold up frames.
 #[derive(Debug)]
 pub(super) struct EventLog {
-    lines: SyncSender<(Event, Decision)>,
+    lines: SyncSender<(Option<Mac>, Event, Decision)>,
     quota: Quota,
 }
 
@@ -37,27 +37,28 @@ impl EventLog {
         Ok(Self { lines, quota: Quota::default() })
     }
 
-    pub(super) fn write(&mut self, now: Duration, event: &Event) {
+    pub(super) fn write(&mut self, now: Duration, guest: Option<Mac>, event: &Event) {
         let refusal = match *event {
             Event::Refused { mac, reason, .. } => Some((mac, reason)),
             _ => None,
         };
         match self.quota.decide(now, refusal) {
             Decision::Skip => {}
-            decision => _ = self.lines.try_send((event.clone(), decision)),
+            decision => _ = self.lines.try_send((guest, event.clone(), decision)),
         }
     }
 }
 
-fn write_line((event, decision): (Event, Decision)) {
+fn write_line((guest, event, decision): (Option<Mac>, Event, Decision)) {
+    let whose = guest.map(|mac| format!("guest {mac}: ")).unwrap_or_default();
     match event {
         Event::Refused { .. }
         | Event::Duplicate { .. }
         | Event::AttackBegan { .. }
         | Event::PortStolen { .. } => {
-            warn!("{event}")
+            warn!("{whose}{event}")
         }
-        _ => info!("{event}"),
+        _ => info!("{whose}{event}"),
     }
     if decision == Decision::WriteLast {
         warn!("no more such lines for up to ten minutes; `clld status` keeps count");

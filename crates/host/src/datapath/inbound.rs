@@ -2,7 +2,10 @@
 
 use std::{os::fd::BorrowedFd, sync::Arc, time::Duration};
 
-use cll_linux::{PacketRing, Sender, Tap, datagram, offload::Coalescer};
+use cll_linux::{
+    PacketRing, Sender, Tap, datagram,
+    offload::{self, Coalescer},
+};
 use cll_proto::{
     Endpoint,
     fast_path::{Deferred, FastPath},
@@ -29,7 +32,12 @@ pub(super) struct Inbound {
 
 impl Inbound {
     pub(super) fn new(tap: Arc<Tap>) -> Self {
-        let writer = TapWriter { coalescer: Coalescer::new(tap.offloads()), tap, refused: 0 };
+        let writer = TapWriter {
+            coalescer: Coalescer::new(tap.offloads()),
+            tap,
+            clamped_mtu: None,
+            refused: 0,
+        };
         Self {
             writer,
             plaintext: None,
@@ -41,6 +49,10 @@ impl Inbound {
     pub(super) fn set_plaintext(&mut self, plaintext: Option<Plaintext>) {
         self.count_overruns();
         self.plaintext = plaintext;
+    }
+
+    pub(super) fn set_clamped_mtu(&mut self, mtu: Option<u16>) {
+        self.writer.clamped_mtu = mtu;
     }
 
     pub(super) fn plaintext_fd(&self) -> Option<BorrowedFd<'_>> {
@@ -120,20 +132,22 @@ impl Inbound {
 struct TapWriter {
     tap: Arc<Tap>,
     coalescer: Coalescer,
+    clamped_mtu: Option<u16>,
     refused: u64,
 }
 
 impl TapWriter {
     fn push(&mut self, frame: &[u8]) {
-        let Self { tap, coalescer, refused } = self;
-        coalescer.push(frame, &mut |header, frame| {
+        let Self { tap, coalescer, clamped_mtu, refused } = self;
+        let clamped = clamped_mtu.and_then(|mtu| offload::clamp_mss(frame, mtu, true));
+        coalescer.push(clamped.as_deref().unwrap_or(frame), &mut |header, frame| {
             *refused += u64::from(tap.write(header, frame).is_err())
         });
     }
 
     /// If `expects_more`, the TCP segments that have just come stay for the next round to join.
     fn flush(&mut self, expects_more: bool) {
-        let Self { tap, coalescer, refused } = self;
+        let Self { tap, coalescer, refused, .. } = self;
         let mut write =
             |header: &_, frame: &_| *refused += u64::from(tap.write(header, frame).is_err());
         if expects_more { coalescer.flush_stale(&mut write) } else { coalescer.flush(&mut write) }

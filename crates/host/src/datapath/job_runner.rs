@@ -9,7 +9,7 @@ use std::{
 };
 
 use cll_linux::Waker;
-use cll_proto::{Endpoint, Job, Now, Outcome};
+use cll_proto::{Endpoint, Guests, Job, Now, Outcome};
 
 use super::budget::Budget;
 use crate::{error::Error, threads::Supervisor};
@@ -60,16 +60,21 @@ impl JobRunner {
 
     /// Takes the endpoint's jobs, after `frames` more have passed. Returns whether one ran in
     /// place, so that the endpoint may have more to send.
-    pub(super) fn take_jobs(&mut self, endpoint: &mut Endpoint, now: Now, frames: usize) -> bool {
+    pub(super) fn take_jobs(
+        &mut self,
+        (host, guests): (&mut Endpoint, &mut Guests),
+        now: Now,
+        frames: usize,
+    ) -> bool {
         self.inline_quota.record(now.monotonic, frames);
         while self.handed_out < MAX_HANDED_OUT
             && self.budget.wait(now.monotonic).is_none()
-            && let Some(job) = endpoint.poll_job(now)
+            && let Some(job) = guests.poll_job(host, now)
         {
             if self.handed_out == 0 && !job.is_slow() && self.inline_quota.take() {
                 let (outcome, cpu) = run(job);
                 self.budget.charge(now.monotonic, cpu);
-                endpoint.handle_outcome(now, outcome);
+                guests.handle_outcome(host, now, outcome);
                 return true;
             }
             self.handed_out += usize::from(self.jobs.send(job).is_ok());
@@ -78,13 +83,17 @@ impl JobRunner {
     }
 
     /// Gives the endpoint the outcomes of the jobs that the thread has finished.
-    pub(super) fn return_outcomes(&mut self, endpoint: &mut Endpoint, now: Now) {
+    pub(super) fn return_outcomes(
+        &mut self,
+        (host, guests): (&mut Endpoint, &mut Guests),
+        now: Now,
+    ) {
         while self.handed_out > 0
             && let Ok((outcome, cpu)) = self.outcomes.try_recv()
         {
             self.handed_out -= 1;
             self.budget.charge(now.monotonic, cpu);
-            endpoint.handle_outcome(now, outcome);
+            guests.handle_outcome(host, now, outcome);
         }
     }
 }

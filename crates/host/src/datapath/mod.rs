@@ -13,7 +13,7 @@ mod inbound;
 mod job_runner;
 pub(crate) mod losses;
 mod mover;
-mod outbound;
+pub(crate) mod outbound;
 pub(crate) mod pause;
 mod plaintext;
 mod send_thread;

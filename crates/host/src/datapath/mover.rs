@@ -15,7 +15,7 @@ use super::{
     engine::{Engine, read_clocks},
     inbound::{self, Inbound},
     losses::Losses,
-    outbound::Outbound,
+    outbound::{Outbound, WorkerSettings},
     plaintext::Plaintext,
     send_thread::SendThread,
     slow_path::{self, SlowPath, transmit_queued},
@@ -86,6 +86,11 @@ impl FrameMover {
             warn!("{refusal}; multicast from hosts with min_protocol = 2 may be lost");
         }
         self.link = Some(link);
+    }
+
+    pub(super) fn configure(&mut self, settings: WorkerSettings) {
+        self.outbound.configure(settings);
+        self.inbound.set_clamped_mtu(settings.clamped_mtu);
     }
 
     /// Opens or closes the way round the guard.
@@ -182,7 +187,7 @@ impl FrameMover {
         let mut copies = 0;
         while copies < others.clamp(MIN_COPIES, MAX_COPIES)
             && sender.has_room()
-            && let Some(copy) = engine.endpoint.poll_flood(engine.now)
+            && let Some(copy) = engine.guests.poll_flood(&mut engine.endpoint, engine.now)
         {
             slow_path::push(sender, None, &copy);
             copies += 1;

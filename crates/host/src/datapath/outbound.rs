@@ -28,6 +28,14 @@ const ROUND_BYTES: usize = 32 << 10;
 const PAUSE_BEFORE_UDP: Duration = Duration::from_millis(100);
 const FLOW_BUCKETS: usize = 256;
 
+/// What a reload or a new link can change in a worker.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct WorkerSettings {
+    pub(crate) copies_dscp: bool,
+    /// Set on a bridge, whose TCP connections would otherwise count on the link's whole MTU.
+    pub(crate) clamped_mtu: Option<u16>,
+}
+
 /// What one round has sent.
 #[derive(Debug, Default)]
 pub(super) struct Sent {
@@ -116,8 +124,9 @@ impl Outbound {
         }
     }
 
-    pub(super) fn set_copying_dscp(&mut self, copies: bool) {
-        self.planner.copies_dscp = copies;
+    pub(super) fn configure(&mut self, settings: WorkerSettings) {
+        self.planner.copies_dscp = settings.copies_dscp;
+        self.reader.set_clamped_mtu(settings.clamped_mtu);
     }
 
     pub(super) fn discard_all(&mut self) {

@@ -17,12 +17,16 @@ pub(super) fn queue_bytes() -> usize {
     ring_bytes() / 2
 }
 
-/// Opens a ring on `link` for each of `workers`.
-pub(crate) fn open_rings(link: &Link, workers: u8) -> Result<Vec<PacketRing>, Error> {
+/// Opens a ring on `link` for each of `workers`. In front of a bridge they take every MAC's frames.
+pub(crate) fn open_rings(
+    link: &Link,
+    workers: u8,
+    is_bridged: bool,
+) -> Result<Vec<PacketRing>, Error> {
     let options = RingOptions {
         ethertype: ETHERTYPE,
         udp_port: Some(UDP_PORT),
-        is_promiscuous: false,
+        is_promiscuous: is_bridged,
         receive_bytes: ring_bytes(),
     };
     Ok(PacketRing::open_with(link, options, workers)?)

@@ -39,12 +39,17 @@ pub(super) struct TapReader {
     classifier: Classifier,
     queue: FairQueue<Packet>,
     spare: Vec<Box<[u8]>>,
+    clamped_mtu: Option<u16>,
 }
 
 impl TapReader {
     pub(super) fn new(tap: Arc<Tap>) -> Self {
         let queue = FairQueue::new(sizes::queue_bytes());
-        Self { tap, classifier: Classifier::default(), queue, spare: Vec::new() }
+        Self { tap, classifier: Classifier::default(), queue, spare: Vec::new(), clamped_mtu: None }
+    }
+
+    pub(super) fn set_clamped_mtu(&mut self, mtu: Option<u16>) {
+        self.clamped_mtu = mtu;
     }
 
     pub(super) fn has_queued(&self) -> bool {
@@ -110,8 +115,14 @@ impl TapReader {
             Err(error) if error.kind() == ErrorKind::InvalidInput => 0,
             Err(error) => fail!("cannot read from the TAP: {error}; was it deleted?"),
         };
-        let flow =
-            self.classifier.classify(buffer.get(offload::HEADER_LEN..len).unwrap_or_default());
+        let has_checksum = offload::has_checksum(&buffer);
+        let frame = buffer.get_mut(offload::HEADER_LEN..len).unwrap_or_default();
+        if let Some(clamped) =
+            self.clamped_mtu.and_then(|mtu| offload::clamp_mss(frame, mtu, has_checksum))
+        {
+            frame.copy_from_slice(&clamped);
+        }
+        let flow = self.classifier.classify(frame);
         Ok(Some(Packet { buffer, len, flow }))
     }
 }

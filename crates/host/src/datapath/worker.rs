@@ -12,6 +12,7 @@ use super::{
     engine::{Engine, read_clocks},
     losses::Losses,
     mover::FrameMover,
+    outbound::WorkerSettings,
     send_thread::SendThread,
     slow_path::SlowPath,
 };
@@ -51,8 +52,8 @@ impl Worker {
         }
     }
 
-    pub(crate) fn set_copying_dscp(&mut self, copies: bool) {
-        self.mover.iter_mut().for_each(|mover| mover.outbound.set_copying_dscp(copies));
+    pub(crate) fn configure(&mut self, settings: WorkerSettings) {
+        self.mover.iter_mut().for_each(|mover| mover.configure(settings));
     }
 
     /// Opens or closes the way round the guard.

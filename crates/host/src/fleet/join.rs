@@ -20,7 +20,7 @@ use crate::{
         CA_CERTIFICATE, CONFIG, DHCP_SECRET, HOST_CERTIFICATE, HOST_KEY, POLICY, Paths, REVOKED,
         is_present,
     },
-    network::interface,
+    network::{bridge_reconciler::bridge_of, interface},
 };
 
 const RETRY_AFTER: Duration = Duration::from_millis(500);
@@ -46,7 +46,11 @@ pub fn join(
     }
     let mut netlink = Netlink::open()?;
     let link = interface::find_link(&mut netlink, interface)?;
-    interface::check_kind(&netlink.links()?, &link)?;
+    let links = netlink.links()?;
+    let bridge = bridge_of(&links, &link);
+    interface::check_kind(&links, &link, bridge.map(|bridge| &*bridge.name))?;
+    // A port's frames go to its bridge, whose MAC is the one to certify.
+    let link = bridge.unwrap_or(&link).clone();
     if !link.is_up {
         netlink.set_up(&link)?;
     }

@@ -1,6 +1,7 @@
 //! Reading a host's folder: at the start, at a reload and for `doctor`.
 
 pub(crate) mod config;
+pub(crate) mod guests;
 pub(crate) mod paths;
 pub(crate) mod saved_state;
 pub(crate) mod site;
@@ -18,6 +19,7 @@ use ring::digest::{SHA256, digest};
 
 use self::{
     config::Config,
+    guests::{GUESTS, Guests},
     paths::{
         CA_CERTIFICATE, CONFIG, DHCP_SECRET, HOST_CERTIFICATE, HOST_KEY, LEASE_CERTIFICATE,
         LEASE_KEY, Paths, REVOKED, is_present,
@@ -40,6 +42,7 @@ pub(crate) struct Folder {
     /// As much of it as counts.
     pub(crate) site: Site,
     pub(crate) exposed_key: Option<Finding>,
+    pub(crate) guests: Guests,
     /// See [`digests`].
     pub(crate) digests: BTreeMap<String, String>,
 }
@@ -48,7 +51,7 @@ impl Folder {
     pub(crate) fn load(paths: &Paths) -> Result<Self, Error> {
         // First, so that a file which changes meanwhile shows as not loaded.
         let digests = digests(paths);
-        let config = Config::load(&paths.config.join(CONFIG))?;
+        let config = Config::of_host(paths)?;
         Ok(Self { digests, ..Self::assemble(paths, config, Site::load(paths)?)? })
     }
 
@@ -72,7 +75,8 @@ impl Folder {
             credentials = load_key(paths, certificate, trust, &site)?;
         }
         let (exposed_key, digests) = (exposed_key(paths), BTreeMap::new());
-        Ok(Self { config, credentials, validity, revocations, site, exposed_key, digests })
+        let guests = Guests::load(paths, &mut config, &credentials);
+        Ok(Self { config, credentials, validity, revocations, site, exposed_key, guests, digests })
     }
 }
 
@@ -84,7 +88,12 @@ pub(crate) fn digests(paths: &Paths) -> BTreeMap<String, String> {
         Some((name.to_owned(), hex::encode(digest(&SHA256, text.as_bytes()))))
     };
     let names = [CONFIG, CA_CERTIFICATE, HOST_CERTIFICATE, LEASE_CERTIFICATE, REVOKED];
-    names.into_iter().filter_map(of).collect()
+    let guests = fs::read_dir(paths.config.join(GUESTS)).into_iter().flatten().flatten();
+    let of_guest = |guest: fs::DirEntry| {
+        [CONFIG, HOST_CERTIFICATE]
+            .map(|name| of(&format!("{GUESTS}/{}/{name}", guest.file_name().to_str()?)))
+    };
+    names.into_iter().map(of).chain(guests.flat_map(of_guest)).flatten().collect()
 }
 
 /// The bundle and the host's certificate in use, both with what counts of `site`.

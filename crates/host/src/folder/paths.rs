@@ -36,6 +36,24 @@ impl Paths {
         }
     }
 
+    /// What `--dir` means. `/etc/clld/NAME` is the folder of `clld@NAME`, which has `/var/lib/clld@NAME`
+    /// and `/run/clld@NAME`. Any other folder, and one that has a `state`, holds everything.
+    pub fn for_folder(folder: &Path) -> Self {
+        let config = folder.canonicalize().unwrap_or_else(|_| folder.to_owned());
+        let name = config.file_name().and_then(|name| name.to_str());
+        let is_instance =
+            config.parent() == Some(&Self::system().config) && !config.join("state").exists();
+        let Some(name) = name.filter(|_| is_instance) else { return Self::in_folder(folder) };
+        let [state, runtime] =
+            ["/var/lib", "/run"].map(|root| format!("{root}/clld@{name}").into());
+        Self { config, state, runtime }
+    }
+
+    /// The `NAME` of `clld@NAME`.
+    pub(crate) fn instance(&self) -> Option<&str> {
+        self.state.to_str()?.strip_prefix("/var/lib/clld@")
+    }
+
     pub(crate) fn certificate(&self) -> PathBuf {
         self.config.join(HOST_CERTIFICATE)
     }

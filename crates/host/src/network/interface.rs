@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use cll_linux::{Link, Netlink};
+use cll_linux::{Link, LinkKind, Netlink};
 use cll_pki::Mac;
 use cll_proto::{ConfigError, OVERHEAD};
 use ipnet::IpNet;
@@ -64,26 +64,51 @@ pub(crate) fn find_link(netlink: &mut Netlink, name: &str) -> Result<Link, Error
     fail!("there is no interface {name:?}; choose from {}", names.join(", "))
 }
 
-pub(crate) fn check_kind(links: &[Link], link: &Link) -> Result<(), Error> {
+/// `link` may be a port of `bridge`, and of nothing else.
+pub(crate) fn check_kind(links: &[Link], link: &Link, bridge: Option<&str>) -> Result<(), Error> {
     let name = &link.name;
     if link.mac.is_none() {
         fail!("{name} is not an Ethernet interface; choose one that is");
     }
-    if let Some(controller) = links.iter().find(|other| Some(other.index) == link.controller) {
-        fail!("{name} is a port of {}; take it out of that, or choose another", controller.name);
+    match links.iter().find(|other| Some(other.index) == link.controller) {
+        None => {}
+        Some(above) if bridge.is_some_and(|bridge| above.is_called(bridge)) => {}
+        Some(Link { kind: LinkKind::Bond { .. }, name: bond, .. }) => {
+            fail!("{name} is a port of the bond {bond}; protect that instead")
+        }
+        Some(Link { kind: LinkKind::Bridge { .. }, name: other, .. }) => {
+            fail!("{name} has become a port of {other}; restart clld to serve that bridge")
+        }
+        Some(other) => {
+            fail!("{name} is a port of {}; take it out of that, or choose another", other.name)
+        }
     }
-    if let Some(port) = members(links, link).nth(1) {
-        fail!(
-            "{name} has ports, such as {}, which clld cannot serve; choose a plain interface",
-            port.name
-        );
+    match link.kind {
+        LinkKind::Bond { rewrites_macs: true, .. } => {
+            fail!("{name} sends from several MACs; use the mode active-backup or 802.3ad")
+        }
+        LinkKind::Bond { monitors_by_arp: true, .. } => {
+            fail!("{name} watches its ports by ARP, which the guard drops; use miimon")
+        }
+        LinkKind::Bond { .. } => Ok(()),
+        LinkKind::Bridge { .. } => fail!("{name} is a bridge; give its port that leads to the LAN"),
+        _ if link.takes_ports || members(links, link).nth(1).is_some() => {
+            fail!("{name} takes ports and is no bond, so clld cannot serve it; choose another")
+        }
+        _ => Ok(()),
     }
-    if link.takes_ports {
-        fail!(
-            "{name} is a bridge or bond, whose ports clld cannot serve; choose a plain interface"
-        );
+}
+
+/// Refuses a bridge on which a guest's MAC cannot be tied to one port.
+pub(crate) fn check_bridge(bridge: &Link) -> Result<(), Error> {
+    match bridge.kind {
+        LinkKind::Bridge { filters_vlans: false } => Ok(()),
+        LinkKind::Bridge { .. } => fail!(
+            "{} filters VLANs, so one MAC may be behind several ports; use a bridge for each VLAN",
+            bridge.name
+        ),
+        _ => fail!("{} is not a Linux bridge; correct `bridge` in {CONFIG}", bridge.name),
     }
-    Ok(())
 }
 
 pub(crate) fn check_mac(paths: &Paths, link: &Link, certified: Mac) -> Result<(), Error> {

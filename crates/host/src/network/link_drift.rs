@@ -3,7 +3,10 @@
 use cll_linux::{Link, Netlink, Settings};
 use cll_pki::Mac;
 
-use super::{guard, interface};
+use super::{
+    guard::{self, Member},
+    interface,
+};
 use crate::{
     error::Error,
     findings::{Finding, Kind},
@@ -56,7 +59,7 @@ impl LinkState {
 #[derive(Debug)]
 pub(crate) enum LinkDrift {
     /// On this member of the link, the guard is missing, changed or not first.
-    Open(Link),
+    Open(Member),
     /// The interface has addresses or routes, which draw traffic away from the TAP.
     Configured(Settings),
     /// Only the administrator can make the interface fit for use.
@@ -65,22 +68,25 @@ pub(crate) enum LinkDrift {
     Unreadable(Finding),
 }
 
-/// Lists the differences, the most urgent first. Without `mac`, any MAC will do.
+/// Lists the differences, the most urgent first. Without `mac`, any MAC will do, as it will
+/// in front of a `bridge`.
 pub(crate) fn compare(
     netlink: &mut Netlink,
     paths: &Paths,
     links: &[Link],
     link: &Link,
-    mac: Option<Mac>,
+    (mac, bridge): (Option<Mac>, Option<&str>),
 ) -> Result<Vec<LinkDrift>, Error> {
     let mut drifts = Vec::new();
-    for member in interface::members(links, link) {
-        if !guard::is_closed(netlink, member)? {
-            drifts.push(LinkDrift::Open(member.clone()));
+    for member in Member::all_of(links, link) {
+        if !member.is_closed(netlink)? {
+            drifts.push(LinkDrift::Open(member));
         }
     }
-    let wrong_kind = interface::check_kind(links, link).err();
-    let wrong_mac = mac.and_then(|mac| interface::check_mac(paths, link, mac).err());
+    let wrong_kind = interface::check_kind(links, link, bridge).err();
+    let wrong_mac = mac
+        .filter(|_| bridge.is_none())
+        .and_then(|mac| interface::check_mac(paths, link, mac).err());
     let faults = [(Kind::LinkUnusable, wrong_kind), (Kind::WrongMac, wrong_mac)];
     let faults = faults.into_iter().filter_map(|(kind, error)| Some(kind.problem(error?)));
     drifts.extend(faults.map(LinkDrift::Unusable));
@@ -97,7 +103,7 @@ impl LinkDrift {
     pub(crate) fn finding(&self, link: &Link) -> Finding {
         let name = &link.name;
         match self {
-            Self::Open(member) => Kind::GuardOpen.problem(match guard::refuse_tcx(member) {
+            Self::Open(Member { link: member, .. }) => Kind::GuardOpen.problem(match guard::refuse_tcx(member) {
                 Err(bypassed) => bypassed.to_string(),
                 Ok(()) => format!(
                     "{} has lost its guard, or a tc filter is ahead of it, so it is open; start \

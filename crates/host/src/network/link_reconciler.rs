@@ -11,7 +11,7 @@ use cll_pki::rfc3339;
 use tracing::{info, warn};
 
 use super::{
-    guard, interface,
+    interface,
     link_drift::{self, LinkDrift, LinkState},
     record::SavedRecord,
     repair_limit::RepairLimit,
@@ -122,12 +122,12 @@ impl LinkReconciler {
                 self.arrival = Some(Arrival { at: now, udev_done_at: None });
             }
             let (mut configured, mut unreadable) = (None, None);
-            for drift in link_drift::compare(netlink, &self.paths, &links, link, Some(wanted.mac))?
-            {
+            let expected = (Some(wanted.mac), wanted.bridge.as_deref());
+            for drift in link_drift::compare(netlink, &self.paths, &links, link, expected)? {
                 match drift {
-                    LinkDrift::Open(member) => match guard::close(netlink, &member) {
-                        Ok(()) if self.arrival.is_none() && known.contains(&member.index) => {
-                            self.warn_of_guard(&member);
+                    LinkDrift::Open(member) => match member.close(netlink) {
+                        Ok(()) if self.arrival.is_none() && known.contains(&member.link.index) => {
+                            self.warn_of_guard(&member.link);
                         }
                         Ok(()) => {}
                         Err(error) => {

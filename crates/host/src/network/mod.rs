@@ -6,6 +6,8 @@
 //! it as a finding. `doctor` runs the same comparisons and repairs nothing. [`release`] is the way
 //! back, from what the [`record`] on disk holds.
 
+mod bindings;
+pub(crate) mod bridge_reconciler;
 pub(crate) mod firewall;
 pub(crate) mod guard;
 pub(crate) mod interface;

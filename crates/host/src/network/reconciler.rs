@@ -1,13 +1,15 @@
 //! Compares the wanted state with the kernel's, and repairs or reports each difference.
 
-use std::time::Duration;
+use std::{collections::BTreeSet, time::Duration};
 
-use cll_linux::{Link, Netlink};
+use cll_linux::{Link, LinkKind, Netlink};
+use cll_pki::Mac;
 use cll_proto::OVERHEAD;
 use ipnet::IpNet;
 use tracing::info;
 
 use super::{
+    bridge_reconciler::{BridgeReconciler, BridgeState},
     interface,
     link_drift::LinkState,
     link_reconciler::{self, LinkReconciler},
@@ -27,6 +29,9 @@ pub(crate) trait Datapath {
     fn attach(&self, link: &Link) -> Result<(), Error>;
     /// Says that the link carries frames, for the first time or again.
     fn link_up(&self);
+    /// Says which guests are tied to a port now, and whether the bridge has any other ports.
+    fn set_guests(&self, present: BTreeSet<Mac>, has_other_ports: bool);
+
     /// Has the workers pass plaintext, or stop doing so. Returns once they do.
     fn set_paused(&self, is_paused: bool) -> Result<(), Error>;
 }
@@ -40,6 +45,14 @@ pub(crate) struct NetworkState {
     pub(crate) state: LinkState,
     pub(crate) tap: Link,
     pub(crate) is_paused: bool,
+    pub(crate) bridge: BridgeState,
+}
+
+impl NetworkState {
+    /// The interface that has the host's addresses.
+    pub(crate) fn ip_link(&self) -> &Link {
+        self.bridge.link.as_ref().unwrap_or(&self.tap)
+    }
 }
 
 /// One connection of the raw interface to one network. It changes with any loss of the carrier,
@@ -48,6 +61,8 @@ pub(crate) struct NetworkState {
 struct Connection {
     index: u32,
     carrier_changes: u32,
+    /// It changes with a bond's active port, after which the switches have to learn our place again.
+    kind: LinkKind,
 }
 
 #[derive(Debug)]
@@ -57,6 +72,8 @@ pub(crate) struct Reconciler {
     wanted: Wanted,
     link_side: LinkReconciler,
     tap_side: TapReconciler,
+    bridge_side: Option<BridgeReconciler>,
+    bridge: BridgeState,
     link: Option<Link>,
     state: LinkState,
     /// The index of the interface on which the workers have their sockets.
@@ -80,6 +97,8 @@ impl Reconciler {
         (attached, link_mtu): (Option<u32>, u32),
     ) -> Result<Self, Error> {
         let mut this = Self {
+            bridge_side: wanted.bridge.clone().map(BridgeReconciler::new),
+            bridge: BridgeState::default(),
             netlink,
             record,
             wanted,
@@ -98,8 +117,10 @@ impl Reconciler {
         tap_side.set_addresses(netlink, record, &wanted.addresses)?;
         tap_side.set_neighbours(netlink, record, wanted);
         let outcome = link_side.reconcile(netlink, record, wanted)?;
-        tap_side.set_carrier(netlink, outcome.state == LinkState::Up)?;
         (this.link, this.state, this.findings) = (outcome.link, outcome.state, outcome.findings);
+        let findings = this.reconcile_bridge();
+        this.findings.extend(findings);
+        this.tap_side.set_carrier(&mut this.netlink, this.state == LinkState::Up)?;
         Ok(this)
     }
 
@@ -110,6 +131,7 @@ impl Reconciler {
             state: self.state,
             tap: self.tap_side.tap().clone(),
             is_paused: self.is_paused(),
+            bridge: self.bridge.clone(),
         }
     }
 
@@ -136,12 +158,36 @@ impl Reconciler {
             self.state = LinkState::Unusable;
             vec![Kind::LinkUnusable.problem(error)]
         });
+        findings.extend(self.reconcile_bridge());
+        self.report_guests(datapath);
         let followed = self.follow_connection(datapath).and_then(|()| {
             let Self { netlink, record, wanted, link_mtu, .. } = self;
             self.tap_side.reconcile(netlink, record, wanted, *link_mtu, self.state == LinkState::Up)
         });
         findings.extend(followed.unwrap_or_else(|error| vec![Kind::TapChanged.problem(error)]));
         self.findings = findings;
+    }
+
+    /// A fault on the bridge takes the TAP's carrier away.
+    fn reconcile_bridge(&mut self) -> Vec<Finding> {
+        let Some(bridge_side) = &mut self.bridge_side else { return Vec::new() };
+        let indexes = (self.link.as_ref().map(|link| link.index), self.tap_side.tap().index);
+        let outcome = bridge_side.reconcile(&mut self.netlink, &self.wanted, indexes);
+        let (bridge, findings) = outcome.unwrap_or_else(|error| {
+            self.state = LinkState::Unusable;
+            (BridgeState::default(), vec![Kind::BridgeUnusable.problem(error)])
+        });
+        self.bridge = bridge;
+        findings
+    }
+
+    fn report_guests(&self, datapath: &impl Datapath) {
+        if self.bridge_side.is_some() {
+            datapath.set_guests(
+                self.bridge.bindings.keys().copied().collect(),
+                self.bridge.has_other_ports,
+            );
+        }
     }
 
     fn reconcile_link(&mut self, datapath: &impl Datapath) -> Result<Vec<Finding>, Error> {
@@ -182,11 +228,15 @@ impl Reconciler {
                 "{name} has an MTU of {mtu}, but link_mtu in {CONFIG} is {wanted}; run \
                  `ip link set {name} mtu {wanted}`"
             ),
-            Wanted { tap_mtu: Some(wanted), .. } if wanted + OVERHEAD as u32 > *mtu => format!(
-                "{name} has an MTU of {mtu}, too small for mtu = {wanted} in {CONFIG}; lower that, \
+            Wanted { tap_mtu: Some(wanted), bridge: None, .. }
+                if wanted + OVERHEAD as u32 > *mtu =>
+            {
+                format!(
+                    "{name} has an MTU of {mtu}, too small for mtu = {wanted} in {CONFIG}; lower that, \
                  or set link_mtu = {}",
-                wanted + OVERHEAD as u32
-            ),
+                    wanted + OVERHEAD as u32
+                )
+            }
             _ => return None,
         };
         Some(Kind::Mtu.problem(message))
@@ -195,8 +245,11 @@ impl Reconciler {
     /// Ends a pause when the link has changed, and tells the workers when the link is up.
     fn follow_connection(&mut self, datapath: &impl Datapath) -> Result<(), Error> {
         let link = self.link.clone().filter(|_| self.state == LinkState::Up);
-        let connection = (link.as_ref())
-            .map(|link| Connection { index: link.index, carrier_changes: link.carrier_changes });
+        let connection = (link.as_ref()).map(|link| Connection {
+            index: link.index,
+            carrier_changes: link.carrier_changes,
+            kind: link.kind,
+        });
         if connection == self.connection {
             return Ok(());
         }
@@ -210,13 +263,18 @@ impl Reconciler {
     }
 
     pub(crate) fn set_addresses(&mut self, addresses: &[IpNet]) -> Result<(), Error> {
+        let addresses = if self.bridge_side.is_some() { &[] } else { addresses };
         self.tap_side.set_addresses(&mut self.netlink, &mut self.record, addresses)?;
         self.wanted.addresses = addresses.to_vec();
         Ok(())
     }
 
     /// Takes the wanted state of a reload.
-    pub(crate) fn set_wanted(&mut self, wanted: Wanted) -> Result<(), Error> {
+    pub(crate) fn set_wanted(
+        &mut self,
+        wanted: Wanted,
+        datapath: &impl Datapath,
+    ) -> Result<(), Error> {
         let addresses_set = self.set_addresses(&wanted.addresses);
         self.findings.retain(|finding| finding.kind != Some(Kind::GuardRestored));
         let old = std::mem::replace(&mut self.wanted, wanted);
@@ -230,6 +288,12 @@ impl Reconciler {
         if wanted.tap_mtu != old.tap_mtu {
             self.tap_side.set_mtu(netlink, wanted.tap_mtu_over(self.link_mtu))?;
         }
+        self.findings.retain(|finding| {
+            !matches!(finding.kind, Some(Kind::GuestUnbound | Kind::BridgeUnusable))
+        });
+        let findings = self.reconcile_bridge();
+        self.findings.extend(findings);
+        self.report_guests(datapath);
         addresses_set
     }
 
@@ -242,6 +306,9 @@ impl Reconciler {
     pub(crate) fn pause(&mut self, datapath: &impl Datapath) -> Result<(), Error> {
         if self.is_paused() {
             return Ok(());
+        }
+        if let Some(bridge) = &self.wanted.bridge {
+            fail!("a pause would open every guest on {bridge}; use `clld down` if you mean that");
         }
         if self.connection.is_none() {
             fail!(

@@ -33,6 +33,8 @@ const MAX_LEN: u64 = 256 << 20;
 
 /// Begins the alias of every TAP that a clld has made.
 const MARK: &str = "clld ";
+/// Where the MAC does not tell whose TAP it is, the alias ends in this and the interface's name.
+const OWNER: &str = " for ";
 
 /// The fields with a default are missing from a record of the first release, which ignores them.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -71,6 +73,9 @@ pub(crate) struct Record {
     /// Set during a pause: the TAP's settings for the protected LAN.
     #[serde(default)]
     pub(super) parked: Option<Settings>,
+    /// The bridge on which the TAP has the interface's place.
+    #[serde(default)]
+    pub(crate) bridge: Option<String>,
 }
 
 /// Read first, so that a newer record is not taken for a damaged one.
@@ -99,6 +104,14 @@ impl Record {
             is_multi_queue: true,
             original_mtu: None,
             parked: None,
+            bridge: None,
+        }
+    }
+
+    /// Call this once on a new record, before its TAP is made.
+    pub(super) fn name_owner_in_mark(&mut self) {
+        if self.mac.is_none() || self.bridge.is_some() {
+            self.mark += &format!("{OWNER}{}", self.interface);
         }
     }
 
@@ -158,7 +171,7 @@ impl Record {
         // After a reboot, the guard at that index may be udev's or another folder's.
         let link =
             links.iter().find(|link| link.index == self.index && !self.is_from_earlier_boot());
-        match link.filter(|link| tap_with_mac(links, link.mac).is_none()) {
+        match link.filter(|link| tap_for(links, &link.name, link.mac).is_none()) {
             Some(link) => Ok(netlink.guard(link)?.is_on),
             None => Ok(false),
         }
@@ -287,15 +300,18 @@ pub(super) fn is_clld_tap(link: &Link) -> bool {
     link.is_tap && link.alias.starts_with(MARK)
 }
 
-/// The TAP that any clld has made for the interface with this `mac`.
-pub(super) fn tap_with_mac(links: &[Link], mac: Option<[u8; 6]>) -> Option<&Link> {
-    links.iter().find(|tap| is_clld_tap(tap) && tap.mac == mac)
+/// The TAP that any clld has made for the interface with this `name` and `mac`.
+pub(crate) fn tap_for<'a>(links: &'a [Link], name: &str, mac: Option<[u8; 6]>) -> Option<&'a Link> {
+    let is_its = |tap: &&Link| {
+        tap.alias.split_once(OWNER).map_or(tap.mac == mac, |(_, owner)| owner == name)
+    };
+    links.iter().filter(|link| is_clld_tap(link)).find(is_its)
 }
 
 /// Whether any clld has left its guard or its TAP for `link`.
 pub(crate) fn is_taken(netlink: &mut Netlink, link: &Link) -> Result<bool, Error> {
     let links = netlink.links()?;
-    let tap = tap_with_mac(&links, link.mac).filter(|tap| tap.index != link.index);
+    let tap = tap_for(&links, &link.name, link.mac).filter(|tap| tap.index != link.index);
     Ok(tap.is_some() || netlink.guard(link)?.is_on)
 }
 
@@ -318,7 +334,7 @@ pub(super) fn refuse_second_daemon(
     name: &str,
     mac: Option<[u8; 6]>,
 ) -> Result<(), Error> {
-    if let Some(tap) = tap_with_mac(links, mac).filter(|tap| is_held(tap)) {
+    if let Some(tap) = tap_for(links, name, mac).filter(|tap| is_held(tap)) {
         fail!("another clld serves {name} as {}; use the --dir that it has", tap.name);
     }
     Ok(())

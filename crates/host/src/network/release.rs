@@ -4,6 +4,7 @@ use cll_linux::{Link, Netlink};
 use ipnet::IpNet;
 
 use super::{
+    bridge_reconciler::{self, bridge_of},
     interface,
     record::{self, Record, refuse_second_daemon},
 };
@@ -30,13 +31,16 @@ pub(crate) fn give_back(
     let mut inherited = None;
     if let Some(tap) = record.tap(&links) {
         inherited = inherits.then(|| netlink.settings(tap)).transpose()?;
-        netlink.delete(tap)?;
+        delete_tap(netlink, &links, tap)?;
     }
     let mut lost = Vec::new();
     if let Some(link) = link {
         lost.extend(record.original_mtu.and_then(|mtu| netlink.set_mtu(link, mtu).err()));
         // An interface that is down takes no routes.
         lost.extend(netlink.set_up(link).err());
+        let bridge =
+            record.bridge.as_ref().and_then(|name| links.iter().find(|it| it.is_called(name)));
+        lost.extend(bridge.and_then(|bridge| netlink.set_controller(link, Some(bridge)).err()));
         if let Some(settings) = &inherited {
             lost.extend(
                 settings.addresses().filter_map(|own| netlink.add_address(link, own).err()),
@@ -64,15 +68,19 @@ pub(crate) fn open_without_record(
 ) -> Result<Vec<String>, Error> {
     let links = netlink.links()?;
     refuse_second_daemon(&links, &link.name, link.mac)?;
-    let tap = record::tap_with_mac(&links, link.mac);
-    tap.map_or(Ok(()), |tap| netlink.delete(tap))?;
+    let tap = record::tap_for(&links, &link.name, link.mac);
+    tap.map_or(Ok(()), |tap| delete_tap(netlink, &links, tap))?;
+    let bridge = tap.and_then(|tap| bridge_of(&links, tap));
+    bridge.map_or(Ok(()), |bridge| netlink.set_controller(link, Some(bridge)))?;
     let config = Config::load(&paths.config.join(CONFIG));
     remove_fences(netlink, &config.map(|config| config.prefixed_addresses()).unwrap_or_default())?;
     remove_guards(netlink, &links, link, true)?;
 
     // No takeover has come since the boot, or it could not write the record and took nothing off.
     let is_after_boot = Record::load(paths)?.is_some();
-    if tap.is_none() && (is_after_boot || netlink.settings(link)?.addresses().next().is_some()) {
+    if bridge.is_some()
+        || tap.is_none() && (is_after_boot || netlink.settings(link)?.addresses().next().is_some())
+    {
         return Record::retire(paths).map(|()| Vec::new());
     }
     Ok(vec![format!(
@@ -88,6 +96,11 @@ pub(crate) fn clear_stale(netlink: &mut Netlink, paths: &Paths) -> Result<(), Er
         remove_fences(netlink, &record.addresses)?;
     }
     Record::retire(paths)
+}
+
+fn delete_tap(netlink: &mut Netlink, links: &[Link], tap: &Link) -> Result<(), Error> {
+    bridge_reconciler::unpin_all(netlink, links, tap)?;
+    Ok(netlink.delete(tap)?)
 }
 
 fn remove_fences(netlink: &mut Netlink, addresses: &[IpNet]) -> Result<(), Error> {

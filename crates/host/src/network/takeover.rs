@@ -6,7 +6,8 @@ use ipnet::IpNet;
 use tracing::warn;
 
 use super::{
-    guard,
+    bridge_reconciler::bridge_of,
+    guard::{self, Member},
     interface::{self, Identity},
     link_reconciler::LinkReconciler,
     reconciler::Reconciler,
@@ -60,8 +61,40 @@ pub(crate) fn locate(
         named if !is_expected && record.is_none() => Some(named?),
         _ => identity(name, mac, record.as_ref()).find(&links).cloned(),
     };
-    link.iter().try_for_each(|link| interface::check_kind(&links, link))?;
+    if let Some(link) = &link {
+        interface::check_kind(&links, link, bridge_of(&links, link).map(|bridge| &*bridge.name))?;
+    }
     Ok(link)
+}
+
+/// The name of the bridge on which the TAP has or gets the place of `link`: the one in the config,
+/// the one that `link` is a port of, or the one on record. At a boot it may not exist yet.
+pub(crate) fn find_bridge(
+    paths: &Paths,
+    config: &Config,
+    links: &[Link],
+    link: Option<&Link>,
+) -> Option<String> {
+    let above = link.and_then(|link| bridge_of(links, link)).map(|bridge| bridge.name.clone());
+    config.bridge.clone().or(above).or_else(|| Record::load(paths).ok()??.bridge)
+}
+
+/// Checks the MAC of `link`, or that of its bridge. A daemon that has served a bridge before gives it
+/// the certified MAC, since at a boot it has none of its own yet.
+pub(crate) fn check_layout(
+    paths: &Paths,
+    links: &[Link],
+    link: &Link,
+    wanted: &Wanted,
+) -> Result<(), Error> {
+    interface::check_kind(links, link, wanted.bridge.as_deref())?;
+    let Some(name) = &wanted.bridge else { return interface::check_mac(paths, link, wanted.mac) };
+    let is_known =
+        Record::load(paths).ok().flatten().is_some_and(|record| record.bridge == wanted.bridge);
+    let Some(bridge) = links.iter().find(|link| link.is_called(name) && !is_known) else {
+        return Ok(());
+    };
+    interface::check_bridge(bridge).and(interface::check_mac(paths, bridge, wanted.mac))
 }
 
 fn identity<'a>(name: &'a str, mac: Mac, earlier: Option<&Record>) -> Identity<'a> {
@@ -73,13 +106,13 @@ impl Plan {
     pub(crate) fn new(
         paths: &Paths,
         config: &Config,
-        (name, mac): (&str, Mac),
+        (name, wanted): (&str, &Wanted),
         link: Option<&Link>,
     ) -> Result<Self, Error> {
-        let mut netlink = Netlink::open()?;
-        let links = netlink.links()?;
-        refuse_second_daemon(&links, name, Some(mac.0))?;
-        let has_tap = record::tap_with_mac(&links, Some(mac.0)).is_some();
+        let (mut netlink, mac) = (Netlink::open()?, wanted.mac);
+        let (links, present_name) = (netlink.links()?, link.map_or(name, |link| &link.name));
+        refuse_second_daemon(&links, present_name, Some(mac.0))?;
+        let has_tap = record::tap_for(&links, present_name, Some(mac.0)).is_some();
         let on_disk = match Record::load_live(&mut netlink, paths, link) {
             Ok(None) if has_tap => Err(Error::new(format_args!(
                 "{name} was closed by a clld with another folder, which holds its addresses and \
@@ -90,7 +123,7 @@ impl Plan {
         };
         if let (Err(_), true, Some(link)) = (&on_disk, has_tap, link) {
             // It may have been plugged in again while no daemon ran.
-            guard::close(&mut netlink, link)?;
+            Member::raw(link).close(&mut netlink)?;
         }
         let on_disk = on_disk?;
         let (has_file, stale) = match Record::load(paths) {
@@ -100,7 +133,8 @@ impl Plan {
         let guard = link.map(|link| netlink.guard(link)).transpose()?.unwrap_or_default();
         let was_protected = has_file || guard.is_on;
         if let Some(link) = link.filter(|_| !was_protected) {
-            guard::refuse_obstruction(&mut netlink, link)?;
+            interface::members(&links, link)
+                .try_for_each(|it| guard::refuse_obstruction(&mut netlink, it))?;
         }
 
         let mut record = on_disk.clone().unwrap_or_else(|| {
@@ -113,7 +147,11 @@ impl Plan {
         });
         record.configured = Some(name.to_owned());
         link.inspect(|link| record.follow(link));
-        record.add_addresses(&config.prefixed_addresses());
+        record.add_addresses(&wanted.addresses);
+        record.bridge.clone_from(&wanted.bridge);
+        if on_disk.is_none() {
+            record.name_owner_in_mark();
+        }
         Ok(Self {
             tap: find_tap(&links, &record, &config.tap, link)?,
             netlink,
@@ -133,7 +171,7 @@ impl Plan {
             let _ = Record::retire(&self.paths);
         }
         match &self.link {
-            Some(link) => close_after(&mut self.netlink, &[link], cause),
+            Some(link) => close_after(&mut self.netlink, &[Member::raw(link)], cause),
             None => cause,
         }
     }
@@ -175,7 +213,7 @@ impl Plan {
         let (netlink, mut link_side) = (&mut self.netlink, LinkReconciler::new(&self.paths));
         if let Some(link) = &self.link {
             let before = netlink.guard(link)?;
-            match guard::close(netlink, link) {
+            match Member::raw(link).close(netlink) {
                 Ok(()) if before.is_obstructed && !before.is_first => link_side.warn_of_guard(link),
                 // The reconciler keeps the interface down, and says why.
                 Err(_) if self.was_protected => {}
@@ -249,15 +287,14 @@ pub fn keep_closed(paths: &Paths, cause: Error) -> Error {
         Identity { name: &name, mac: None, index: None }.find(&links)
     };
     let link = record.ok().and_then(|record| record.link_after_reboot(&links)).or_else(configured);
-    let members = link.into_iter().flat_map(|link| interface::members(&links, link));
-    let open: Vec<&Link> =
-        members.filter(|member| !guard::is_closed(&mut netlink, member).unwrap_or(false)).collect();
+    let mut open = link.map(|link| Member::all_of(&links, link)).unwrap_or_default();
+    open.retain(|member| !member.is_closed(&mut netlink).unwrap_or(false));
     close_after(&mut netlink, &open, cause)
 }
 
-fn close_after(netlink: &mut Netlink, members: &[&Link], cause: Error) -> Error {
-    let Some(Link { name, .. }) = members.first() else { return cause };
-    let results: Vec<_> = members.iter().map(|member| guard::close(netlink, member)).collect();
+fn close_after(netlink: &mut Netlink, members: &[Member], cause: Error) -> Error {
+    let Some(Member { link: Link { name, .. }, .. }) = members.first() else { return cause };
+    let results: Vec<_> = members.iter().map(|member| member.close(netlink)).collect();
     Error::new(match results.into_iter().find_map(Result::err) {
         Some(error) => format!("{cause}; also, {error}"),
         None => format!(

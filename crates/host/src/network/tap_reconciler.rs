@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use cll_linux::{Link, Netlink, Settings};
+use cll_linux::{Link, LinkKind, Netlink, Settings};
 use ipnet::IpNet;
 
 use super::{
@@ -18,6 +18,7 @@ use crate::{
 };
 
 const REPAIRS_PER_PERIOD: u32 = 20;
+const VLAN_TAG_LEN: u32 = 4;
 /// How long `status` shows a repair.
 const NOTE_FOR: Duration = Duration::from_secs(600);
 /// A DHCP client gets this long on a working link before its missing lease is reported.
@@ -75,8 +76,11 @@ impl TapReconciler {
         has_carrier: bool,
     ) -> Result<Vec<Finding>, Error> {
         // If the TAP has been deleted, the workers are ending the daemon.
-        let Some(tap) = self.find(netlink)? else { return Ok(Vec::new()) };
-        self.tap = tap;
+        let links = netlink.links()?;
+        let Some(tap) = links.iter().find(|link| link.index == self.tap.index) else {
+            return Ok(Vec::new());
+        };
+        self.tap = tap.clone();
         if self.tap.has_carrier != has_carrier {
             self.set_carrier(netlink, has_carrier)?;
         }
@@ -93,6 +97,7 @@ impl TapReconciler {
         let drifts = tap_drift::compare(wanted, situation, &found);
         let mut findings = self.repair_all(netlink, wanted, situation, &drifts);
 
+        findings.extend(self.fit_vlans(netlink, &links));
         let no_lease = tap_drift::missing_lease(wanted, &self.tap, &found.settings);
         match no_lease.filter(|_| has_carrier && !is_paused) {
             Some(finding) => {
@@ -107,6 +112,23 @@ impl TapReconciler {
         self.last_repair.take_if(|(at, _)| at.elapsed() >= NOTE_FOR);
         findings.extend(self.last_repair.iter().map(|(_, note)| note.clone()));
         Ok(findings)
+    }
+
+    /// A VLAN takes the TAP's MTU, but its tag travels inside the seal and needs room too.
+    fn fit_vlans(&mut self, netlink: &mut Netlink, links: &[Link]) -> Option<Finding> {
+        let (tap, mtu) = (&self.tap, self.mtu.saturating_sub(VLAN_TAG_LEN));
+        let is_ours = |link: &&Link| {
+            (link.kind, link.parent, link.parent_namespace)
+                == (LinkKind::Vlan, Some(tap.index), None)
+        };
+        let mut too_wide = links.iter().filter(is_ours).filter(|vlan| vlan.mtu > mtu);
+        let failed = too_wide.find(|vlan| {
+            !self.repairs.allows(Instant::now()) || netlink.set_mtu(vlan, mtu).is_err()
+        })?;
+        Some(Kind::Mtu.problem(format_args!(
+            "{} is a VLAN on {}, and loses its large frames; give it an MTU of {mtu}",
+            failed.name, tap.name
+        )))
     }
 
     fn find(&self, netlink: &mut Netlink) -> Result<Option<Link>, Error> {

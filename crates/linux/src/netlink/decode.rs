@@ -23,6 +23,8 @@ use super::Message;
 const TCA_CHAIN: u16 = 11;
 pub(super) const TCA_BPF_OPS: u16 = 5;
 pub(super) const TCA_BPF_FLAGS: u16 = 8;
+pub(super) const TCA_U32_SEL: u16 = 5;
+pub(super) const TCA_U32_INDEV: u16 = 8;
 
 type Attribute<'a> = NlaBuffer<&'a [u8]>;
 
@@ -63,10 +65,11 @@ fn link(payload: &[u8]) -> Result<LinkMessage, DecodeError> {
     Ok(link)
 }
 
-/// The kind, and a TAP's details as bytes. Other drivers' details change from kernel to kernel.
+/// The kind, and some drivers' details as bytes, since those change from kernel to kernel.
 fn link_info(info: &Attribute<'_>) -> Option<Vec<LinkInfo>> {
     let kind = InfoKind::parse(&parts(info).find(|part| part.kind() == IFLA_INFO_KIND)?).ok()?;
-    let details = parts(info).find(|part| part.kind() == IFLA_INFO_DATA && kind == InfoKind::Tun);
+    let has_details = matches!(kind, InfoKind::Tun | InfoKind::Bond | InfoKind::Bridge);
+    let details = parts(info).find(|part| part.kind() == IFLA_INFO_DATA && has_details);
     let details = details.map(|part| LinkInfo::Data(InfoData::Other(part.value().to_vec())));
     Some([LinkInfo::Kind(kind)].into_iter().chain(details).collect())
 }
@@ -83,7 +86,8 @@ pub(super) fn address(payload: &[u8]) -> Result<AddressMessage, DecodeError> {
     Ok(address)
 }
 
-/// Reads only what the guard asks of a qdisc or filter: its kind, chain and classic BPF program.
+/// Reads only what the guard asks of a qdisc or filter: its kind, chain and classic BPF program. Of a
+/// u32 filter it keeps the selector and the interface.
 fn tc(payload: &[u8]) -> Result<TcMessage, DecodeError> {
     let header = TcHeader::parse(payload)?;
     let mut kept = Vec::new();
@@ -93,9 +97,16 @@ fn tc(payload: &[u8]) -> Result<TcMessage, DecodeError> {
             TCA_CHAIN => {
                 attribute.value().try_into().ok().map(u32::from_ne_bytes).map(TcAttribute::Chain)
             }
-            TCA_OPTIONS if kept.contains(&TcAttribute::Kind("bpf".into())) => {
+            TCA_OPTIONS
+                if ["bpf", "u32"]
+                    .iter()
+                    .any(|&kind| kept.contains(&TcAttribute::Kind(kind.into()))) =>
+            {
                 let options: Vec<_> = parts(&attribute)
-                    .filter(|part| [TCA_BPF_OPS, TCA_BPF_FLAGS].contains(&part.kind()))
+                    .filter(|part| {
+                        [TCA_BPF_OPS, TCA_BPF_FLAGS, TCA_U32_SEL, TCA_U32_INDEV]
+                            .contains(&part.kind())
+                    })
                     .map(|part| TcOption::Other(DefaultNla::new(part.kind(), part.value().into())))
                     .collect();
                 (!options.is_empty()).then_some(TcAttribute::Options(options))

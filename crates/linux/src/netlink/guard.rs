@@ -18,7 +18,7 @@ use crate::{
 /// The first priority. Within one priority, the filter that was added last runs first.
 const PRIORITY: u32 = 1;
 /// Tells our filters from an operator's: "cll" in ASCII.
-const HANDLE: TcHandle = TcHandle { major: 0x63, minor: 0x6c6c };
+pub(super) const HANDLE: TcHandle = TcHandle { major: 0x63, minor: 0x6c6c };
 /// A second copy of the guard has this handle while the real one is moved to the front.
 const SPARE_HANDLE: TcHandle = TcHandle { major: 0x63, minor: 0x6c6d };
 const DIRECTIONS: [u16; 2] = [TcHandle::MIN_EGRESS, TcHandle::MIN_INGRESS];
@@ -26,13 +26,14 @@ const DIRECTIONS: [u16; 2] = [TcHandle::MIN_EGRESS, TcHandle::MIN_INGRESS];
 pub(crate) const MARK: u32 = 0x0063_6c6c;
 /// Wi-Fi and wired 802.1X authenticate with these frames, before the link carries any others.
 const EAPOL: u16 = 0x888e;
-const ALL_PROTOCOLS: u16 = (libc::ETH_P_ALL as u16).to_be();
+const LACP: u16 = 0x8809;
+pub(super) const ALL_PROTOCOLS: u16 = (libc::ETH_P_ALL as u16).to_be();
 const TCA_BPF_OPS_LEN: u16 = 4;
 const DIRECT_ACTION: u32 = 1;
 const INSTRUCTION_LEN: usize = 8;
 /// What a program returns to tc.
-const NEXT_FILTER: u32 = u32::MAX;
-const DROP: u32 = 2;
+pub(super) const NEXT_FILTER: u32 = u32::MAX;
+pub(super) const DROP: u32 = 2;
 
 /// The state of the tc hooks that the guard uses on one interface.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -59,6 +60,13 @@ struct Filter {
     is_guard: bool,
 }
 
+/// What is being guarded.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Role {
+    Interface,
+    BondPort,
+}
+
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Qdisc {
     Clsact,
@@ -69,6 +77,16 @@ enum Qdisc {
 impl Netlink {
     /// Looks for the guard on `link`.
     pub fn guard(&mut self, link: &Link) -> Result<Guard, Error> {
+        self.guard_as(link, Role::Interface)
+    }
+
+    /// Looks for the guard that [`install_port_guard`](Self::install_port_guard) makes.
+    #[doc(hidden)]
+    pub fn port_guard(&mut self, port: &Link) -> Result<Guard, Error> {
+        self.guard_as(port, Role::BondPort)
+    }
+
+    fn guard_as(&mut self, link: &Link, role: Role) -> Result<Guard, Error> {
         let Some(qdisc) = self.ingress_qdisc(link)? else { return Ok(Guard::default()) };
         let has_qdisc = qdisc == Qdisc::Clsact;
         let mut guard = Guard {
@@ -79,7 +97,7 @@ impl Netlink {
             is_obstructed: !has_qdisc,
         };
         for direction in DIRECTIONS {
-            let filters = self.first_filters(link, direction)?;
+            let filters = self.first_filters(link, direction, role)?;
             let is_intact = |filter: &Filter| filter.handle == HANDLE && filter.is_guard;
             guard.is_on |= filters.iter().any(|filter| filter.handle == HANDLE);
             guard.is_whole &= filters.iter().any(is_intact);
@@ -95,21 +113,34 @@ impl Netlink {
     /// The guard ends up ahead of every other tc filter. Whatever rules that out is deleted: an
     /// `ingress` qdisc, and filters of priority 1 that are not `bpf` filters for all protocols.
     pub fn install_guard(&mut self, link: &Link, ethertype: u16) -> Result<(), Error> {
+        self.install_as(link, ethertype, Role::Interface)
+    }
+
+    /// The same for a port of a guarded bond. LACP passes too, and so do the incoming frames that
+    /// go on to the bond and its guard.
+    #[doc(hidden)]
+    pub fn install_port_guard(&mut self, port: &Link, ethertype: u16) -> Result<(), Error> {
+        self.install_as(port, ethertype, Role::BondPort)
+    }
+
+    pub(super) fn add_clsact(&mut self, link: &Link) -> std::io::Result<()> {
+        self.change(Message::NewQueueDiscipline(qdisc(link, "clsact")), NLM_F_CREATE | NLM_F_EXCL)
+    }
+
+    fn install_as(&mut self, link: &Link, ethertype: u16, role: Role) -> Result<(), Error> {
         let action = format!("guard {} with a tc filter", link.name);
         if self.ingress_qdisc(link)? == Some(Qdisc::Ingress) {
             self.change(Message::DelQueueDiscipline(qdisc(link, "ingress")), 0).doing(&action)?;
         }
-        let clsact = Message::NewQueueDiscipline(qdisc(link, "clsact"));
-        let added = self.change(clsact, NLM_F_CREATE | NLM_F_EXCL);
-        unless_done(added.doing(&action), &[libc::EEXIST])?;
+        unless_done(self.add_clsact(link).doing(&action), &[libc::EEXIST])?;
 
         for direction in DIRECTIONS {
             let add = |handle| {
                 let mut filter = filter(link, direction, handle);
-                filter.attributes.push(options(program(&[ethertype, EAPOL], direction)));
+                filter.attributes.push(options(program(&[ethertype, EAPOL], direction, role)));
                 Message::NewTrafficFilter(filter)
             };
-            let filters = self.first_filters(link, direction)?;
+            let filters = self.first_filters(link, direction, role)?;
             if filters.iter().any(|filter| !filter.is_compatible) {
                 let mut whole_priority = filters_of(link, direction);
                 whole_priority.header.info = PRIORITY << 16;
@@ -171,7 +202,7 @@ impl Netlink {
     }
 
     /// The filters of one direction, in the order in which they run.
-    fn filters(&mut self, link: &Link, direction: u16) -> Result<Vec<TcMessage>, Error> {
+    pub(super) fn filters(&mut self, link: &Link, direction: u16) -> Result<Vec<TcMessage>, Error> {
         self.dump(Message::GetTrafficFilter(filters_of(link, direction)), |message| match message {
             // Each priority is announced by an entry without a handle.
             Message::NewTrafficFilter(found) if found.header.handle != TcHandle::UNSPEC => {
@@ -182,7 +213,12 @@ impl Netlink {
         .doing(format_args!("list the tc filters of {}", link.name))
     }
 
-    fn first_filters(&mut self, link: &Link, direction: u16) -> Result<Vec<Filter>, Error> {
+    fn first_filters(
+        &mut self,
+        link: &Link,
+        direction: u16,
+        role: Role,
+    ) -> Result<Vec<Filter>, Error> {
         let is_later_chain = |part: &TcAttribute| matches!(part, TcAttribute::Chain(1..));
         let first = self.filters(link, direction)?.into_iter().filter(|found| {
             found.header.info >> 16 == PRIORITY && !found.attributes.iter().any(is_later_chain)
@@ -190,33 +226,35 @@ impl Netlink {
         let describe = |found: TcMessage| Filter {
             handle: found.header.handle,
             is_compatible: is_kind(&found, "bpf") && found.header.info as u16 == ALL_PROTOCOLS,
-            is_guard: runs_guard_program(&found, direction).unwrap_or(false),
+            is_guard: runs_guard_program(&found, direction, role).unwrap_or(false),
         };
         Ok(first.map(describe).collect())
     }
 }
 
-fn is_kind(message: &TcMessage, kind: &str) -> bool {
+pub(super) fn is_kind(message: &TcMessage, kind: &str) -> bool {
     message.attributes.contains(&TcAttribute::Kind(kind.into()))
 }
 
-/// `None` if `filter` has no classic BPF program.
-fn runs_guard_program(filter: &TcMessage, direction: u16) -> Option<bool> {
+pub(super) fn option_value(filter: &TcMessage, kind: u16) -> Option<Vec<u8>> {
     let options = filter.attributes.iter().find_map(|attribute| match attribute {
         TcAttribute::Options(options) => Some(options),
         _ => None,
     })?;
-    let value = |kind| {
-        let option = options.iter().find(|option| option.kind() == kind)?;
-        let mut bytes = vec![0; option.value_len()];
-        option.emit_value(&mut bytes);
-        Some(bytes)
-    };
-    let (found, flags) = (value(TCA_BPF_OPS)?, value(TCA_BPF_FLAGS)?);
+    let option = options.iter().find(|option| option.kind() == kind)?;
+    let mut bytes = vec![0; option.value_len()];
+    option.emit_value(&mut bytes);
+    Some(bytes)
+}
+
+/// `None` if `filter` has no classic BPF program.
+fn runs_guard_program(filter: &TcMessage, direction: u16, role: Role) -> Option<bool> {
+    let (found, flags) = (option_value(filter, TCA_BPF_OPS)?, option_value(filter, TCA_BPF_FLAGS)?);
     // The second instruction ends with the EtherType that the guard was installed for.
     let ethertype = u32::from_ne_bytes(*found.get(..2 * INSTRUCTION_LEN)?.last_chunk()?) as u16;
     // The guard of the first release passed no EAPOL, and is no less closed.
-    let versions = [program(&[ethertype, EAPOL], direction), program(&[ethertype], direction)];
+    let versions =
+        [&[ethertype, EAPOL][..], &[ethertype]].map(|passed| program(passed, direction, role));
     Some(versions.contains(&found) && flags == DIRECT_ACTION.to_ne_bytes())
 }
 
@@ -231,13 +269,13 @@ fn qdisc(link: &Link, kind: &str) -> TcMessage {
     message
 }
 
-fn filters_of(link: &Link, direction: u16) -> TcMessage {
+pub(super) fn filters_of(link: &Link, direction: u16) -> TcMessage {
     let mut message = TcMessage::with_index(link.index as i32);
     message.header.parent = parent(direction);
     message
 }
 
-fn filter(link: &Link, direction: u16, handle: TcHandle) -> TcMessage {
+pub(super) fn filter(link: &Link, direction: u16, handle: TcHandle) -> TcMessage {
     let mut message = filters_of(link, direction);
     message.header.handle = handle;
     message.header.info = PRIORITY << 16 | u32::from(ALL_PROTOCOLS);
@@ -245,7 +283,7 @@ fn filter(link: &Link, direction: u16, handle: TcHandle) -> TcMessage {
     message
 }
 
-fn options(program: Vec<u8>) -> TcAttribute {
+pub(super) fn options(program: Vec<u8>) -> TcAttribute {
     let count = (program.len() / INSTRUCTION_LEN) as u16;
     let options = [
         (TCA_BPF_OPS_LEN, count.to_ne_bytes().to_vec()),
@@ -256,13 +294,18 @@ fn options(program: Vec<u8>) -> TcAttribute {
     TcAttribute::Options(options.map(option).map(TcOption::Bpf).into())
 }
 
-fn program(ethertypes: &[u16], direction: u16) -> Vec<u8> {
+fn program(ethertypes: &[u16], direction: u16, role: Role) -> Vec<u8> {
     let mut program = Program::default();
-    for &ethertype in ethertypes {
+    for &ethertype in ethertypes.iter().chain((role == Role::BondPort).then_some(&LACP)) {
         program = program.rule(&[bpf::ETHERTYPE.is(ethertype)], NEXT_FILTER);
     }
     if direction == TcHandle::MIN_EGRESS {
         program = program.rule(&[Field::Ancillary(libc::SKF_AD_MARK).is(MARK)], NEXT_FILTER);
+    } else if role == Role::BondPort {
+        // A bond hands the frames for 01:80:c2:00:00:0x to the stack on the port, past its own guard.
+        let is_link_local =
+            [Field::Word(0).is(0x0180_c200u32), Field::Half(4).is(0u16).in_bits(0xfff0)];
+        return program.rule(&is_link_local, DROP).otherwise(NEXT_FILTER).to_bytes();
     }
     program.otherwise(DROP).to_bytes()
 }

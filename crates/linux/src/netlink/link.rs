@@ -16,6 +16,23 @@ use crate::{
 };
 
 const IFLA_TUN_NUM_QUEUES: u16 = 8;
+const IFLA_BOND_MODE: u16 = 1;
+const IFLA_BOND_ACTIVE_SLAVE: u16 = 2;
+const IFLA_BOND_ARP_INTERVAL: u16 = 7;
+const IFLA_BR_VLAN_FILTERING: u16 = 7;
+/// balance-tlb and balance-alb.
+const BOND_MODES_WITH_SEVERAL_MACS: [u32; 2] = [5, 6];
+
+/// What `clld` has to know of an interface's driver. This is no part of the library's API.
+#[doc(hidden)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum LinkKind {
+    Bond { active_port: u32, rewrites_macs: bool, monitors_by_arp: bool },
+    Bridge { filters_vlans: bool },
+    Vlan,
+    Veth,
+    Other,
+}
 
 /// A network interface, as it was when it was looked up.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -51,6 +68,15 @@ pub struct Link {
     pub alias: String,
     /// The index of the bridge or bond that it is a port of.
     pub controller: Option<u32>,
+    /// What its driver is.
+    #[doc(hidden)]
+    pub kind: LinkKind,
+    /// The index of the interface under a VLAN, or of a veth's other end.
+    #[doc(hidden)]
+    pub parent: Option<u32>,
+    /// The number of the namespace that `parent` is in, unless that is ours.
+    #[doc(hidden)]
+    pub parent_namespace: Option<i32>,
 }
 
 impl Link {
@@ -59,7 +85,7 @@ impl Link {
         self.name == name || self.alt_names.iter().any(|other| other == name)
     }
 
-    fn parse(message: LinkMessage) -> Self {
+    pub(super) fn parse(message: LinkMessage) -> Self {
         let has = |attribute| message.attributes.contains(&attribute);
         // A supplicant sets the dormant mode, and then the state once it has authenticated. The
         // state lags the carrier, and is still "down" for a moment after an association.
@@ -83,6 +109,9 @@ impl Link {
             is_stacked: false,
             alias: String::new(),
             controller: None,
+            kind: LinkKind::Other,
+            parent: None,
+            parent_namespace: None,
         };
         for attribute in message.attributes {
             match attribute {
@@ -91,6 +120,8 @@ impl Link {
                     link.mac = mac.try_into().ok();
                 }
                 LinkAttribute::Mtu(mtu) => link.mtu = mtu,
+                LinkAttribute::Link(index) => link.parent = Some(index),
+                LinkAttribute::LinkNetNsId(id) => link.parent_namespace = Some(id),
                 LinkAttribute::Controller(index) => link.controller = Some(index),
                 LinkAttribute::Carrier(carrier) => link.has_carrier = carrier != 0,
                 LinkAttribute::IfAlias(alias) => link.alias = alias,
@@ -110,18 +141,44 @@ impl Link {
     }
 
     fn add_info(&mut self, info: &LinkInfo) {
-        use InfoKind::{BatAdv, Bond, Bridge, Hsr, Team, Tun, Veth, Vrf};
+        use InfoKind::{BatAdv, Bond, Bridge, Hsr, Team, Tun, Veth, Vlan, Vrf};
         match info {
             LinkInfo::Kind(kind) => {
                 (self.is_stacked, self.is_tap) = (*kind != Veth, *kind == Tun);
                 self.takes_ports = matches!(kind, BatAdv | Bond | Bridge | Hsr | Team | Vrf)
                     || kind.to_string() == "openvswitch";
+                self.kind = match kind {
+                    Bond => LinkKind::Bond {
+                        active_port: 0,
+                        rewrites_macs: false,
+                        monitors_by_arp: false,
+                    },
+                    Bridge => LinkKind::Bridge { filters_vlans: false },
+                    Vlan => LinkKind::Vlan,
+                    Veth => LinkKind::Veth,
+                    _ => LinkKind::Other,
+                };
             }
-            LinkInfo::Data(InfoData::Other(tap_details)) => {
-                let mut details = NlasIterator::new(tap_details).flatten();
-                let queues = details.find(|detail| detail.kind() == IFLA_TUN_NUM_QUEUES);
-                let queues = queues.and_then(|queues| queues.value().try_into().ok());
-                self.held_queues = queues.map_or(0, u32::from_ne_bytes);
+            LinkInfo::Data(InfoData::Other(details)) => {
+                let number = |kind| {
+                    let detail = NlasIterator::new(details).flatten().find(|it| it.kind() == kind);
+                    detail.map_or(0, |detail| match *detail.value() {
+                        [byte] => byte.into(),
+                        ref bytes => bytes.try_into().map_or(0, u32::from_ne_bytes),
+                    })
+                };
+                match &mut self.kind {
+                    LinkKind::Bond { active_port, rewrites_macs, monitors_by_arp } => {
+                        *active_port = number(IFLA_BOND_ACTIVE_SLAVE);
+                        *rewrites_macs =
+                            BOND_MODES_WITH_SEVERAL_MACS.contains(&number(IFLA_BOND_MODE));
+                        *monitors_by_arp = number(IFLA_BOND_ARP_INTERVAL) > 0;
+                    }
+                    LinkKind::Bridge { filters_vlans } => {
+                        *filters_vlans = number(IFLA_BR_VLAN_FILTERING) > 0
+                    }
+                    _ => self.held_queues = number(IFLA_TUN_NUM_QUEUES),
+                }
             }
             _ => {}
         }

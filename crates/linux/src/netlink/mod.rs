@@ -1,11 +1,13 @@
 //! Configuring interfaces over rtnetlink, one blocking request at a time.
 
+mod bridge;
 mod changes;
 mod decode;
 mod fence;
 mod guard;
 mod link;
 mod settings;
+mod source_filter;
 #[cfg(test)]
 mod tests;
 
@@ -20,7 +22,13 @@ use netlink_sys::{Socket, protocols::NETLINK_ROUTE};
 
 use self::decode::Answer;
 pub(crate) use self::guard::MARK;
-pub use self::{changes::LinkChanges, guard::Guard, link::Link, settings::Settings};
+pub use self::{
+    bridge::BridgeEntry,
+    changes::LinkChanges,
+    guard::Guard,
+    link::{Link, LinkKind},
+    settings::Settings,
+};
 use crate::{Error, error::Doing};
 
 const HEADER_LEN: usize = 16;

@@ -5,11 +5,12 @@
 pub(crate) mod checksum;
 mod coalesce;
 mod layout;
+mod mss;
 mod segment;
 #[cfg(test)]
 mod tests;
 
-pub use self::{coalesce::Coalescer, segment::Segmenter};
+pub use self::{coalesce::Coalescer, mss::clamp_mss, segment::Segmenter};
 
 /// The length of the virtio header before each frame of a [`Tap`](crate::Tap).
 pub const HEADER_LEN: usize = 10;
@@ -67,4 +68,10 @@ impl Header {
         let [[a, b], [c, d], [e, f], [g, h]] = words.map(u16::to_ne_bytes);
         [self.flags, self.gso_type, a, b, c, d, e, f, g, h]
     }
+}
+
+/// Whether the frame behind this virtio header has its checksum, and not just the start of it.
+#[doc(hidden)]
+pub fn has_checksum(read: &[u8]) -> bool {
+    read.first().is_some_and(|flags| flags & NEEDS_CHECKSUM == 0)
 }

@@ -318,3 +318,28 @@ fn tcp_is_cut_smaller_and_nothing_else_is() {
         assert_eq!(cut_within(&lone, headers), None);
     }
 }
+
+#[test]
+fn a_syn_announces_no_more_than_fits_and_keeps_a_valid_checksum() {
+    for (flow, tcp_at, mss) in [(TCP4, 34, 1430), (TCP6, 54, 1410)] {
+        let with = |flags: u8, option: [u8; 4]| {
+            let mut frame = flow.frame(0, 0, &[]);
+            frame[tcp_at + layout::TCP_FLAGS] = flags;
+            frame[tcp_at + 20..].copy_from_slice(&option);
+            frame
+        };
+        let syn = with(2, [2, 4, 5, 180]);
+        let clamped = clamp_mss(&syn, 1470, true).unwrap();
+        assert_eq!(layout::word(&clamped, tcp_at + 22), mss);
+        assert_eq!(util::checksum(&clamped[tcp_at..], 99), util::checksum(&syn[tcp_at..], 99));
+        assert_eq!(clamp_mss(&syn, 1470, false).unwrap()[..tcp_at + 22], syn[..tcp_at + 22]);
+        for other in [
+            with(0x10, [2, 4, 5, 180]),
+            with(2, [2, 4, 2, 0]),
+            with(2, [1, 1, 2, 4]),
+            with(2, [8, 0, 0, 0]),
+        ] {
+            assert_eq!(clamp_mss(&other, 1470, true), None);
+        }
+    }
+}

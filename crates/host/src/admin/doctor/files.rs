@@ -31,7 +31,7 @@ pub(super) struct Host {
 
 pub(super) fn check(checkup: &mut Checkup<'_>) -> Host {
     let (paths, file) = (checkup.paths, checkup.paths.config.join(CONFIG));
-    let config = checkup.require("config", Config::load(&file));
+    let config = checkup.require("config", Config::of_host(paths));
     let (credentials, validity) = certificates_and_key(checkup, config.as_ref());
     if let Some(config) = &config {
         let covered =
@@ -71,6 +71,7 @@ fn certificates_and_key(
 fn state(checkup: &mut Checkup<'_>) {
     // What is wrong with the folder has been said.
     let Ok(folder) = Folder::load(checkup.paths) else { return };
+    checkup.add(folder.guests.findings.clone());
     let Some(endpoint) = checkup.require("state", endpoint_at_start(checkup.paths, folder)) else {
         return;
     };

@@ -11,15 +11,16 @@ use crate::{
     findings::{Finding, Kind, Verdict},
     folder::config::Config,
     network::{
+        bridge_reconciler::bridge_of,
         firewall, guard, interface,
         link_drift::{self, LinkDrift, LinkState},
-        record, tap_drift,
+        record, takeover, tap_drift,
         wanted::Wanted,
     },
 };
 
 /// Returns the raw interface, if there is one.
-pub(super) fn check(checkup: &mut Checkup<'_>, host: Host, name: Option<&str>) -> Option<Link> {
+pub(super) fn check(checkup: &mut Checkup<'_>, mut host: Host, name: Option<&str>) -> Option<Link> {
     let mut netlink = checkup.require("interface", Netlink::open().map_err(Error::from))?;
     let taken = checkup.require("guard", record::taken_interface(&mut netlink, checkup.paths));
     let configured = host.config.as_ref().and_then(|config| config.interface.clone());
@@ -36,10 +37,18 @@ pub(super) fn check(checkup: &mut Checkup<'_>, host: Host, name: Option<&str>) -
             format!("{} is up", link.name),
         ),
     }
-    let compared = guard_and_mac(checkup, &mut netlink, &link, host.credentials.as_ref());
+    if let Some(config) = &mut host.config {
+        config.bridge = takeover::find_bridge(
+            checkup.paths,
+            config,
+            &netlink.links().unwrap_or_default(),
+            Some(&link),
+        );
+    }
+    let compared = guard_and_mac(checkup, &mut netlink, &link, &host);
     checkup.require("guard", compared);
     if let Host { config: Some(config), credentials: Some(credentials) } = host {
-        let wanted = Wanted::new(&config, &credentials);
+        let wanted = Wanted::new(&config, &credentials, &[]);
         if let Ok(tap) = netlink.link(&config.tap) {
             let leased = lease(checkup, &mut netlink, &wanted, &tap);
             checkup.require("lease", leased);
@@ -56,7 +65,8 @@ pub(super) fn check(checkup: &mut Checkup<'_>, host: Host, name: Option<&str>) -
 fn find(netlink: &mut Netlink, name: Option<String>) -> Result<Link, Error> {
     let Some(name) = name else { fail!("no interface is named; give --interface") };
     let link = interface::find_link(netlink, &name)?;
-    interface::check_kind(&netlink.links()?, &link)?;
+    let links = netlink.links()?;
+    interface::check_kind(&links, &link, bridge_of(&links, &link).map(|bridge| &*bridge.name))?;
     Ok(link)
 }
 
@@ -64,20 +74,37 @@ fn guard_and_mac(
     checkup: &mut Checkup<'_>,
     netlink: &mut Netlink,
     link: &Link,
-    credentials: Option<&Credentials>,
+    host: &Host,
 ) -> Result<(), Error> {
-    let (name, mac, links) = (&link.name, credentials.map(Credentials::mac), netlink.links()?);
-    let drifts = link_drift::compare(netlink, checkup.paths, &links, link, mac)?;
+    let (name, mac, links) =
+        (&link.name, host.credentials.as_ref().map(Credentials::mac), netlink.links()?);
+    let bridge = host.config.as_ref().and_then(|config| config.bridge.as_deref());
+    let drifts = link_drift::compare(netlink, checkup.paths, &links, link, (mac, bridge))?;
     let (unusable, of_guard): (Vec<_>, Vec<_>) =
         drifts.iter().partition(|drift| matches!(drift, LinkDrift::Unusable(_)));
     let findings = |drifts: Vec<&LinkDrift>| -> Vec<Finding> {
         drifts.into_iter().map(|drift| drift.finding(link)).collect()
     };
     if let Some(mac) = mac {
+        let mut faults = findings(unusable);
+        if let Some(bridge) =
+            links.iter().find(|link| bridge.is_some_and(|name| link.is_called(name)))
+        {
+            faults.extend(
+                interface::check_bridge(bridge)
+                    .err()
+                    .map(|error| Kind::BridgeUnusable.problem(error)),
+            );
+            faults.extend(
+                interface::check_mac(checkup.paths, bridge, mac)
+                    .err()
+                    .map(|error| Kind::WrongMac.problem(error)),
+            );
+        }
         checkup.expect_none(
             "mac",
-            findings(unusable),
-            format!("{name} has the certified MAC, {mac}"),
+            faults,
+            format!("{} has the certified MAC, {mac}", bridge.unwrap_or(name)),
         );
     }
 

@@ -24,6 +24,7 @@ const HANDSHAKE_LEN: u32 = 1500;
 /// A running daemon whose link is up, and which is not paused.
 struct Host<'a> {
     link: &'a Link,
+    /// The TAP, or the bridge that has the host's addresses.
     tap: Link,
     status: Status,
     /// It holds the CAs and revocation lists in force, and never sends.
@@ -61,6 +62,7 @@ impl<'a> Host<'a> {
         if !tap.has_carrier {
             fail!("{} carries no frames", link.name);
         }
+        let tap = status.bridge.as_ref().map_or(Ok(tap), |bridge| Netlink::open()?.link(bridge))?;
         let endpoint = endpoint_at_start(checkup.paths, Folder::load(checkup.paths)?)?;
         Ok(Self { link, tap, status, endpoint })
     }
@@ -114,7 +116,7 @@ impl<'a> Host<'a> {
             return Ok(format!("{address} answers from {mac}, in plaintext, as the config allows"));
         };
         let who = format!("{address} ({:?}, {mac})", peer.name);
-        self.check_mtu(&who, mac, self.tap.mtu + OVERHEAD as u32)?;
+        self.check_mtu(&who, mac, self.link.mtu.min(self.tap.mtu + OVERHEAD as u32))?;
         Ok(format!("{who} answers, and is protected"))
     }
 

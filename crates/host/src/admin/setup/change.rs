@@ -1,13 +1,14 @@
 //! One run of `clld setup`: the checks, the whole list of steps, and what happens when one fails.
 
-use std::{fmt, fs};
+use std::{collections::BTreeSet, fmt, fs};
 
 use cll_linux::{Link, Netlink};
-use cll_pki::Role;
+use cll_pki::{Mac, Role};
 use cll_proto::Credentials;
 
 use super::{
     Request,
+    bridge::Layout,
     detect::Source,
     plan::{Handover, Interface, Step},
     record::{self, Record},
@@ -17,8 +18,11 @@ use super::{
 use crate::{
     Error, Paths, down,
     error::fail,
-    folder::Folder,
-    network::interface::{check_kind, check_mac, find_link},
+    folder::{Folder, guests::Guest},
+    network::{
+        bridge_reconciler::bridge_of,
+        interface::{check_bridge, check_kind, check_mac, find_link},
+    },
 };
 
 #[derive(Debug)]
@@ -141,14 +145,17 @@ fn examine(
     service: &Service,
     name: Option<&str>,
 ) -> Result<(Record, Vec<Step>), Error> {
-    let Folder { config, credentials, .. } = Folder::load(paths)?;
+    let Folder { config, credentials, guests, .. } = Folder::load(paths)?;
     let mut netlink = Netlink::open()?;
     let link = match name.or(config.interface.as_deref()) {
         Some(name) => find_link(&mut netlink, name)?,
         None => certified_link(&mut netlink, &credentials)?,
     };
-    check_kind(&netlink.links()?, &link)?;
-    check_mac(paths, &link, credentials.mac())?;
+    let links = netlink.links()?;
+    let bridge = bridge_of(&links, &link);
+    check_kind(&links, &link, bridge.map(|bridge| &*bridge.name))?;
+    bridge.map_or(Ok(()), check_bridge)?;
+    check_mac(paths, bridge.unwrap_or(&link), credentials.mac())?;
     let name = &link.name;
     // Undoing a failed setup would open it.
     if netlink.guard(&link)?.is_on {
@@ -164,17 +171,60 @@ fn examine(
     let assigned_by = fs::read_to_string(format!("/sys/class/net/{name}/addr_assign_type"));
     let interface = Interface {
         name: name.clone(),
-        mac: credentials.mac(),
-        is_mac_permanent: assigned_by.is_ok_and(|kind| kind.trim() == "0"),
+        mac: Mac(link.mac.unwrap_or_default()),
+        is_stacked: link.is_stacked,
+        is_mac_permanent: !link.is_stacked && assigned_by.is_ok_and(|kind| kind.trim() == "0"),
         mtu: link.mtu,
         tap: config.tap,
     };
-    let manager = Source::find(name, link.index)?;
-    let (record, steps) = assemble(paths, service, &interface, &manager, &credentials)?;
+    let layout = match bridge {
+        Some(bridge) => {
+            let settings = netlink.settings(bridge)?;
+            let leases: Vec<_> = settings.leases().collect();
+            let fixed = settings.addresses().filter(|address| !leases.contains(address));
+            let uses_dhcp = leases.iter().any(|lease| lease.addr().is_ipv4());
+            Layout::Bridge {
+                name: bridge.name.clone(),
+                addresses: fixed.map(|it| it.addr()).collect(),
+                uses_dhcp,
+            }
+        }
+        None if guests.list.is_empty() => Layout::Plain(Source::find(name, link.index)?),
+        None => {
+            let ports = guests.list.iter().map(|guest| device_port(&mut netlink, guest, &link));
+            let ports = ports.collect::<Result<BTreeSet<_>, _>>()?.into_iter().collect();
+            Layout::Box { manager: Source::find(name, link.index)?, ports }
+        }
+    };
+    let (record, steps) = assemble(paths, service, &interface, &layout, &credentials)?;
     if let Some(path) = steps.iter().filter_map(Step::written_path).find(|path| path.exists()) {
         fail!("{} exists already, and would be lost; move it away", path.display());
     }
     Ok((record, steps))
+}
+
+/// The name of the port that the device `guest` is plugged into.
+fn device_port(netlink: &mut Netlink, guest: &Guest, uplink: &Link) -> Result<String, Error> {
+    let file = guest.config_file();
+    let Some(name) = &guest.port else {
+        fail!(
+            "{} is on no bridge, so setup makes one for the guests; set `interface` in {} to the port \
+             that this one is plugged into",
+            uplink.name,
+            file.display()
+        );
+    };
+    let port = find_link(netlink, name)?;
+    if port.index == uplink.index
+        || port.controller.is_some()
+        || netlink.settings(&port)?.draws_traffic()
+    {
+        fail!(
+            "{name} is in use; take its addresses off, or correct `interface` in {}",
+            file.display()
+        );
+    }
+    Ok(port.name)
 }
 
 fn certified_link(netlink: &mut Netlink, credentials: &Credentials) -> Result<Link, Error> {
@@ -190,18 +240,22 @@ pub(super) fn assemble(
     paths: &Paths,
     service: &Service,
     interface: &Interface,
-    manager: &Source,
+    layout: &Layout,
     credentials: &Credentials,
 ) -> Result<(Record, Vec<Step>), Error> {
     // These go into scripts, rules and units, each of which has its own way to quote.
-    for word in [&interface.name, &interface.tap, &service.program] {
+    let ports = if let Layout::Box { ports, .. } = layout { &ports[..] } else { &[] };
+    for word in [&interface.name, &interface.tap, &service.program, &service.stem()]
+        .into_iter()
+        .chain(ports)
+    {
         if !word.chars().all(|c| c.is_ascii_alphanumeric() || "/._-".contains(c)) {
             fail!("setup needs a name of letters, digits, '.', '_' and '-'; rename {word:?}");
         }
     }
     let Handover { addresses, uses_dhcp, release, activate, deactivate, restore, pause } =
-        manager.plan(interface)?;
-    let (name, manager, certificate) = (&interface.name, manager.name(), paths.certificate());
+        layout.plan(interface, &service.program)?;
+    let (name, manager, certificate) = (&interface.name, layout.manager(), paths.certificate());
     let certificate = certificate.display();
     if let Some(address) = addresses.iter().find(|&&address| !credentials.covers(address)) {
         fail!(
@@ -218,7 +272,7 @@ pub(super) fn assemble(
     let record = Record {
         version: record::VERSION,
         interface: name.clone(),
-        tap: interface.tap.clone(),
+        tap: layout.ip_interface(interface),
         manager,
         undo: [deactivate, service.uninstall(interface), restore].concat(),
         pause,

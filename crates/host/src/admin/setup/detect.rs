@@ -21,7 +21,7 @@ use crate::{
 const MAX_INCLUDED_FILES: usize = 4096;
 
 /// A network manager, with the files that hold its settings for the interface.
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub(super) enum Source {
     NetworkManager { path: PathBuf, text: String },
     Networkd { path: PathBuf, text: String },
@@ -61,7 +61,7 @@ impl Source {
     pub(super) fn plan(&self, interface: &Interface) -> Result<Handover, Error> {
         match self {
             Self::NetworkManager { path, text } => network_manager::plan(interface, path, text),
-            Self::Networkd { path, text } => networkd::plan(interface, path, text),
+            Self::Networkd { path, text } => networkd::plan(interface, path, text, None),
             Self::Ifupdown { files } => ifupdown::plan(interface, files),
         }
     }

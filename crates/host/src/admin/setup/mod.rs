@@ -7,6 +7,7 @@
 //! The units and rules that it writes call the running program with `clld`'s arguments, so this
 //! module is for `clld` alone, and is no part of the library's API.
 
+mod bridge;
 mod change;
 mod detect;
 mod ifupdown;

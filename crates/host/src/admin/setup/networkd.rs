@@ -22,8 +22,14 @@ const STACKING_KEYS: [&str; 9] = [
     "MACsec",
 ];
 
-/// `text` is the interface's `.network` file at `path`, followed by its drop-ins.
-pub(super) fn plan(interface: &Interface, path: &Path, text: &str) -> Result<Handover, Error> {
+/// `text` is the interface's `.network` file at `path`, followed by its drop-ins. With a `bridge`, the
+/// interface becomes its port.
+pub(super) fn plan(
+    interface: &Interface,
+    path: &Path,
+    text: &str,
+    bridge: Option<&str>,
+) -> Result<Handover, Error> {
     let Interface { name, tap, .. } = interface;
     let mut link = Ini::parse(&text.replace("\\\r\n", " ").replace("\\\n", " "));
     if let Some((key, value)) =
@@ -38,6 +44,7 @@ pub(super) fn plan(interface: &Interface, path: &Path, text: &str) -> Result<Han
 
     link.split_off(|section, _| section == "Match");
     let ip = link.split_off(is_about_ip);
+    bridge.inspect(|bridge| link.set("Network", "Bridge", bridge));
     let addresses = ip.entries("Network").chain(ip.entries("Address"));
     let addresses = addresses.filter(|entry| entry.0 == "Address");
     let addresses = addresses.filter_map(|entry| entry.1.split('/').next()?.parse().ok()).collect();
@@ -92,8 +99,8 @@ fn link_text(interface: &Interface, mut link: Ini) -> String {
     link.set("Network", "LinkLocalAddressing", "no");
     link.set("Network", "IPv6AcceptRA", "no");
     let matches = match interface.is_mac_permanent {
-        // The TAP has the same MAC, and so has a VLAN.
-        true => format!("MACAddress={}\nDriver=!tun\nType=!vlan", interface.mac),
+        // The TAP has the same MAC, and so may a VLAN or a bridge.
+        true => format!("MACAddress={}\nDriver=!tun\nType=!vlan bridge", interface.mac),
         false => format!("Name={}", interface.name),
     };
     let header = header(&format!("{} keeps its link settings, with IP off.", interface.name));

@@ -18,6 +18,8 @@ pub(super) struct Interface {
     pub(super) mac: Mac,
     /// Whether the adapter appears with that MAC, so that the MAC finds it under any name.
     pub(super) is_mac_permanent: bool,
+    /// Whether it is a bond or a VLAN, whose MAC other interfaces have too.
+    pub(super) is_stacked: bool,
     pub(super) mtu: u32,
     pub(super) tap: String,
 }
@@ -40,7 +42,7 @@ impl Interface {
 }
 
 /// How one manager hands the interface's IP settings to the TAP, and takes them back.
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub(super) struct Handover {
     /// The fixed addresses that the manager gives the interface.
     pub(super) addresses: Vec<IpAddr>,
@@ -57,7 +59,7 @@ pub(super) struct Handover {
 }
 
 /// How the manager swaps the TAP's settings for a foreign network's lease, and back.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub(super) struct PauseSteps {
     pub(super) before_pause: Vec<Step>,
     pub(super) after_pause: Vec<Step>,

@@ -31,12 +31,36 @@ impl Service {
     /// The service that reads these folders, if there is one.
     pub(super) fn of(paths: &Paths) -> Option<Self> {
         let program = env::current_exe().map_or("clld".into(), |path| path.display().to_string());
-        (paths.config == Paths::system().config).then(|| Self { unit: "clld".to_owned(), program })
+        let unit = match paths.instance() {
+            Some(name) => format!("clld@{name}"),
+            None => (paths.config == Paths::system().config).then(|| "clld".to_owned())?,
+        };
+        Some(Self { unit, program })
+    }
+
+    /// Begins the names of other units and files. With an `@` those would be instances of a template.
+    pub(super) fn stem(&self) -> String {
+        self.unit.replacen('@', "-", 1)
+    }
+
+    /// What tells a command of this service's folder.
+    fn folder_option(&self) -> Option<String> {
+        self.unit.strip_prefix("clld@").map(|name| format!("--dir=/etc/clld/{name}"))
+    }
+
+    /// The command line of `clld` with these `arguments`, for a unit.
+    fn command(&self, arguments: &str) -> String {
+        let words =
+            [self.program.clone(), arguments.to_owned()].into_iter().chain(self.folder_option());
+        words.collect::<Vec<_>>().join(" ")
     }
 
     pub(super) fn required(paths: &Paths) -> Result<Self, Error> {
         let Some(service) = Self::of(paths) else {
-            fail!("no service reads {}; move its files to /etc/clld", paths.config.display());
+            fail!(
+                "no service reads {}; move its files to /etc/clld, or to /etc/clld/NAME",
+                paths.config.display()
+            );
         };
         if cll_linux::process::user() != 0 {
             fail!("setup reads and changes the system's files; run it as root");
@@ -74,6 +98,7 @@ impl Service {
         command.extend(properties.map(|property| format!("--property={property}")));
         command.push(self.program.clone());
         command.extend_from_slice(arguments);
+        command.extend(self.folder_option());
         command
     }
 
@@ -82,19 +107,21 @@ impl Service {
     }
 
     fn rule_path(&self) -> String {
-        format!("/etc/udev/rules.d/90-{}.rules", self.unit)
+        format!("/etc/udev/rules.d/90-{}.rules", self.stem())
     }
 
     /// Names the interface, enables the daemon, and has udev close the interface when it appears.
     pub(super) fn install(&self, interface: &Interface) -> Vec<Step> {
         let (program, Interface { name, mac, .. }) = (&self.program, interface);
         let drop_in = format!(
-            "{}[Service]\nExecStart=\nExecStart={program} run --interface {name}\n",
-            header("The interface to protect.")
+            "{}[Service]\nExecStart=\nExecStart={}\n",
+            header("The interface to protect."),
+            self.command(&format!("run --interface {name}"))
         );
         // Network managers leave an interface alone until udev has finished with it.
         let mut rule = header("Closes the adapter before any program can set it up.");
-        let mut matches = vec![format!(r#"ATTR{{address}}=="{mac}""#)];
+        let by_mac = format!(r#"ATTR{{address}}=="{mac}", ENV{{DEVTYPE}}!="bridge|bond|vlan""#);
+        let mut matches = Vec::from_iter((!interface.is_stacked).then_some(by_mac));
         if !interface.is_mac_permanent {
             matches
                 .extend([format!(r#"NAME=="{name}""#), format!(r#"NAME=="", KERNEL=="{name}""#)]);
@@ -128,7 +155,7 @@ impl Service {
     }
 
     fn timer_paths(&self) -> [String; 2] {
-        ["timer", "service"].map(|kind| format!("{UNITS}/{}-unconfirmed.{kind}", self.unit))
+        ["timer", "service"].map(|kind| format!("{UNITS}/{}-unconfirmed.{kind}", self.stem()))
     }
 
     pub(super) fn is_timer_armed(&self) -> bool {
@@ -138,7 +165,7 @@ impl Service {
     /// Runs `clld setup` with `arguments` after this time. After a reboot the time begins again.
     pub(super) fn arm_timer(&self, within: Duration, arguments: &str) -> Vec<Step> {
         let ([timer, service], name) =
-            (self.timer_paths(), format!("{}-unconfirmed.timer", self.unit));
+            (self.timer_paths(), format!("{}-unconfirmed.timer", self.stem()));
         let header = "# Written by `clld setup --confirm-within`. `clld confirm` removes it.";
         let timer_text = format!(
             "{header}\n[Timer]\nOnActiveSec={}s\nAccuracySec=1s\n\n[Install]\nWantedBy=timers.target\n",
@@ -146,8 +173,8 @@ impl Service {
         );
         let service_text = format!(
             "{header}\n[Unit]\nAfter=network.target\n\n[Service]\nType=oneshot\n\
-             ExecStart={} setup {arguments} --unconfirmed\n",
-            self.program
+             ExecStart={}\n",
+            self.command(&format!("setup {arguments} --unconfirmed"))
         );
         vec![
             Step::write(service, 0o644, service_text),
@@ -158,7 +185,7 @@ impl Service {
     }
 
     pub(super) fn disarm_timer(&self) -> Vec<Step> {
-        let name = format!("{}-unconfirmed.timer", self.unit);
+        let name = format!("{}-unconfirmed.timer", self.stem());
         let [timer, service] = self.timer_paths().map(Step::remove);
         vec![Step::attempt(&["systemctl", "disable", "--now", &name]), timer, service]
     }

@@ -16,6 +16,7 @@ use super::{ifupdown, plan::Step};
 use crate::{
     Error, Paths, down,
     error::{InFile, fail},
+    network::record::taken_interface,
 };
 
 /// Longer than systemd waits for a service, NetworkManager for a profile, or dhclient for a lease.
@@ -56,7 +57,13 @@ fn rewrite(path: &Path, text: &str) -> Result<(), Error> {
 fn open(paths: &Paths, interface: &str, mac: [u8; 6]) -> Result<(), Error> {
     let mut netlink = Netlink::open()?;
     let links = netlink.links()?;
-    let Some(link) = links.iter().find(|link| link.mac == Some(mac) && !link.is_stacked) else {
+    // Any other interface with the MAC of a bond or VLAN is not ours. The record knows of those.
+    let taken = taken_interface(&mut netlink, paths).ok().flatten();
+    let named = links.iter().find(|link| {
+        link.name == interface && (link.is_stacked || taken.as_ref() == Some(&link.name))
+    });
+    let with_mac = || links.iter().find(|link| link.mac == Some(mac) && !link.is_stacked);
+    let Some(link) = named.or_else(with_mac) else {
         // Without a record or a TAP there is nothing to take back, and `down` calls that an error.
         let has_tap = links.iter().any(|link| link.mac == Some(mac) && link.is_tap);
         let opened = down(paths, None).or_else(|_| down(paths, Some(interface))).map(drop);

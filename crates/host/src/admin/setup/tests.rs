@@ -8,6 +8,7 @@ use std::{
 };
 
 use super::{
+    bridge::Layout,
     change::assemble,
     detect::{Source, read_with_includes},
     ifupdown,
@@ -32,6 +33,7 @@ fn eth0() -> Interface {
         name: "eth0".into(),
         mac: "02:00:00:00:00:01".parse().unwrap(),
         is_mac_permanent: true,
+        is_stacked: false,
         mtu: 1500,
         tap: "cll0".into(),
     }
@@ -43,7 +45,23 @@ fn service() -> Service {
 
 fn plan(host: &str, interface: &Interface, manager: &Source) -> Result<(Record, Vec<Step>), Error> {
     let folder = Folder::load(&Paths::in_folder(&sample("v1").join(host))).unwrap();
-    assemble(&Paths::system(), &service(), interface, manager, &folder.credentials)
+    assemble(
+        &Paths::system(),
+        &service(),
+        interface,
+        &Layout::Plain(manager.clone()),
+        &folder.credentials,
+    )
+}
+
+fn plan_for(
+    unit: &str,
+    interface: &Interface,
+    layout: &Layout,
+) -> Result<(Record, Vec<Step>), Error> {
+    let folder = Folder::load(&Paths::in_folder(&sample("v1").join(FIXED))).unwrap();
+    let service = Service { unit: unit.into(), ..service() };
+    assemble(&Paths::system(), &service, interface, layout, &folder.credentials)
 }
 
 fn steps(host: &str, manager: &Source) -> Vec<Step> {
@@ -438,4 +456,63 @@ fn stored_records_are_read_and_others_are_named() {
         fs::write(&path, text).unwrap();
         assert!(Record::load(&path).unwrap_err().to_string().contains(expected));
     }
+}
+
+#[test]
+fn a_vlan_under_an_instance_is_closed_by_its_name_alone() {
+    let vlan = Interface {
+        name: "eth0.7".into(),
+        is_stacked: true,
+        is_mac_permanent: false,
+        tap: "cll-voice".into(),
+        ..eth0()
+    };
+    let layout = Layout::Plain(network("[Network]\nAddress=192.0.2.1/24"));
+    let (_, steps) = plan_for("clld@voice", &vlan, &layout).unwrap();
+    let rule = written(&steps, "90-clld-voice.rules");
+    assert!(rule.contains("\"eth0.7\"") && !rule.contains("address"), "{rule}");
+    let unit = written(&steps, "clld@voice.service.d/50-setup.conf");
+    assert!(unit.ends_with("run --interface eth0.7 --dir=/etc/clld/voice\n"), "{unit}");
+    let paths = Paths::for_folder(Path::new("/etc/clld/voice"));
+    assert_eq!(Service::of(&paths).unwrap().unit, "clld@voice");
+}
+
+#[test]
+fn a_bridge_keeps_its_settings_and_a_box_gets_a_bridge_behind_a_closed_interface() {
+    let bridge = |address: [u8; 4]| Layout::Bridge {
+        name: "br0".into(),
+        addresses: vec![address.into()],
+        uses_dhcp: false,
+    };
+    let (_, steps) = plan_for("clld", &eth0(), &bridge([192, 0, 2, 1])).unwrap();
+    assert_eq!(steps.iter().filter_map(Step::written_path).count(), 2);
+    assert!(
+        plan_for("clld", &eth0(), &bridge([192, 0, 2, 9]))
+            .unwrap_err()
+            .to_string()
+            .contains("192.0.2.9")
+    );
+
+    let as_box =
+        |manager| plan_for("clld", &eth0(), &Layout::Box { manager, ports: vec!["eth1".into()] });
+    let (record, steps) = as_box(network("[Network]\nAddress=192.0.2.1/24")).unwrap();
+    assert!(written(&steps, "00-cll0-br.network").contains("Address=192.0.2.1/24"));
+    for port in ["00-cll0-br-link.network", "00-cll0-br-devices.network"] {
+        assert!(written(&steps, port).contains("Bridge=cll0-br"));
+    }
+    let position =
+        |word: &str| steps.iter().position(|step| step.to_string().contains(word)).unwrap();
+    assert!(position("clld guard eth0") < position("networkctl reload"));
+    assert!(
+        steps
+            .iter()
+            .filter_map(Step::written_path)
+            .all(|path| record.undo.contains(&Step::remove(path)))
+    );
+    assert!(
+        as_box(profile(WIRED_PROFILE))
+            .unwrap_err()
+            .to_string()
+            .contains("have NetworkManager put eth0 and eth1")
+    );
 }

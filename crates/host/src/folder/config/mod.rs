@@ -1,5 +1,6 @@
 //! `clld.toml`.
 
+mod cpu;
 pub(crate) mod policy;
 mod values;
 
@@ -19,6 +20,7 @@ use self::values::{
     Encapsulation, Ethertype, InterfaceName, LegacyKeys, LinkName, Listen, Parsed, Puzzle, Span,
     Subnet,
 };
+use super::paths::{CONFIG, Paths};
 use crate::{
     address::Address,
     error::{Error, InFile, fail},
@@ -37,6 +39,8 @@ pub(crate) struct Config {
     pub(crate) addresses: Vec<Address>,
     pub(crate) interface: Option<String>,
     pub(crate) tap: String,
+    /// The key, until the daemon has put here the bridge that it serves.
+    pub(crate) bridge: Option<String>,
     /// The most that the TAP's MTU may be.
     pub(crate) mtu: Option<u32>,
     /// The MTU to give the raw interface. The one in use is in `protocol`.
@@ -66,6 +70,7 @@ struct Keys {
     addresses: Vec<Parsed<Address>>,
     interface: Option<Parsed<LinkName>>,
     tap: Option<Parsed<InterfaceName>>,
+    bridge: Option<Parsed<LinkName>>,
     mtu: Option<u32>,
     link_mtu: Option<u32>,
     offload: Option<bool>,
@@ -111,9 +116,24 @@ impl Config {
         Self::parse(&cll_pki::files::read_text(path)?).in_file(path)
     }
 
+    /// The settings of the host with these `paths`. Each `clld@NAME` has a TAP of its own name.
+    pub(crate) fn of_host(paths: &Paths) -> Result<Self, Error> {
+        let file = paths.config.join(CONFIG);
+        let mut config = Self::load(&file)?;
+        if let Some(name) = paths.instance().filter(|_| !config.sets("tap")) {
+            let tap = format!("cll-{name}").parse::<InterfaceName>();
+            config.tap = tap.map_err(|error| format!("{error}; set `tap`")).in_file(&file)?.0;
+        }
+        Ok(config)
+    }
+
+    fn sets(&self, key: &str) -> bool {
+        read::<toml::Table>(&self.text).is_ok_and(|table| table.contains_key(key))
+    }
+
     /// The settings of `clld.toml` alone.
     pub(crate) fn without_policy(&self) -> Result<Self, Error> {
-        Self::parse(&self.text)
+        Ok(Self { tap: self.tap.clone(), ..Self::parse(&self.text)? })
     }
 
     fn parse(text: &str) -> Result<Self, Error> {
@@ -126,6 +146,7 @@ impl Config {
 
         let mut protocol = cll_proto::Config::default();
         protocol.networks = addresses.iter().map(|address| address.0.trunc()).collect();
+        cpu::adapt(&mut protocol, keys.cipher.is_some());
         protocol.cipher = keys.cipher.map_or(protocol.cipher, |cipher| cipher.0);
         protocol.min_cipher = keys.min_cipher.map_or(protocol.min_cipher, |cipher| cipher.0);
         protocol.rekey_after = keys.rekey_after.map_or(protocol.rekey_after, |time| time.0.0);
@@ -170,6 +191,7 @@ impl Config {
             cpu_percent,
             interface: keys.interface.map(|name| name.0.0),
             tap: keys.tap.map_or_else(|| "cll0".to_owned(), |name| name.0.0),
+            bridge: keys.bridge.map(|name| name.0.0),
             offload: keys.offload.unwrap_or(true),
             encapsulation: keys.encapsulation.unwrap_or_default(),
             copy_dscp: keys.copy_dscp.unwrap_or(true),
@@ -252,7 +274,9 @@ mod tests {
         let spelled =
             Config::parse(&initial().replace("\n# ", "\n## ").replace("\n#", "\n")).unwrap();
         assert_eq!(spelled.interface.as_deref(), Some("eth0"));
-        assert_eq!(spelled.protocol, defaults.protocol);
+        if cll_linux::has_aes_instructions() {
+            assert_eq!(spelled.protocol, defaults.protocol);
+        }
         assert_eq!((spelled.tap, spelled.offload), (defaults.tap, defaults.offload));
         assert_eq!(spelled.cpu_percent, defaults.cpu_percent);
         assert_eq!(
