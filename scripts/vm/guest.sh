@@ -63,7 +63,7 @@ check_plain() {
 check_at_home() {
     wait_until is_online cll0 203.0.113.
     is_paused
-    refuses shows '192\.0\.2\.' sh -c 'ip -4 address; ip route; cat /etc/resolv.conf' >/dev/null ||
+    refuses shows '192\.0\.2\.' sh -c 'ip -4 address; ip route show type unicast; cat /etc/resolv.conf' >/dev/null ||
         fail "something is left from the office"
 }
 

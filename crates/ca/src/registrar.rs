@@ -40,6 +40,8 @@ pub enum Refusal {
     OtherMac(Mac),
     #[error("the MAC {0} is certified for {1:?}; the administrator must revoke that host first")]
     MacTaken(Mac, String),
+    #[error("the MAC {0} is held for the invited host {1:?}; join with that host's token")]
+    MacInvited(Mac, String),
     #[error(
         "the key is certified for {0:?} already; move host.key away, so that a new one is made"
     )]
@@ -164,6 +166,12 @@ impl Registrar {
             }
             if let Some(invited) = terms.mac.filter(|&invited| invited != mac) {
                 return Err(Refusal::OtherMac(invited));
+            }
+            if terms.mac.is_none()
+                && let Some(name) =
+                    records.invited_with(mac, &terms.name).in_file(records.file())?
+            {
+                return Err(Refusal::MacInvited(mac, name));
             }
             this.check_newcomer(&terms.name, key, mac)?;
             let issued =

@@ -164,6 +164,7 @@ fn each_bad_join_is_refused_with_its_reason_and_costs_no_token() {
     assert_refused(site.join(7, &new_key(), &token), "is certified for \"host7\"");
     let pinned = site.invite("desk", DAY, |it| it.mac = Some(mac(5)));
     assert_refused(site.join(6, &new_key(), &pinned), "is for the MAC");
+    assert_refused(site.join(5, &new_key(), &token), "is held for the invited host \"desk\"");
     thread::sleep(SECOND);
     assert_refused(site.join(1, &new_key(), &brief), "expired");
     site.join(1, &new_key(), &token).unwrap();

@@ -156,9 +156,10 @@ impl Home {
     fn pause_and_lease(&self) {
         let alice = &self.office.alice;
         assert_has(&run(alice, "pause"), &["paused"]);
-        assert_eq!(alice.sh("ip -4 address show cll0; ip route"), "");
+        assert_eq!(alice.sh("ip -4 address show cll0; ip route show type unicast"), "");
         alice.sh("udhcpc -fnq -t 15 -T 1 -i cll0 -s ./bound");
         exchange(&connect(alice, &self.router, [198, 51, 100, 1].into()), 1 << 20);
+        alice.sh("! ip route get 192.0.2.2");
     }
 
     #[track_caller]
@@ -182,6 +183,10 @@ fn status_suggests_a_pause_and_only_the_user_begins_one() {
     await_finding(alice, "no_answer");
     assert_has(&run(alice, "status"), &["`clld pause`", "no answer from 192.0.2.2"]);
     assert_eq!(status(alice)["paused"], false);
+
+    alice.sh("ip link add upper up link cll0 type macvlan");
+    assert_has(&failure(alice, "pause --dir host1"), &["would open upper"]);
+    alice.sh("ip link delete upper");
 
     let capture = Capture::start(home.router.raw_socket("eth0"));
     home.pause_and_lease();

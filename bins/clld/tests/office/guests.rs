@@ -119,8 +119,16 @@ fn a_guest_cannot_send_as_another_or_as_the_host_or_draw_their_frames() {
             forger.send(&packets::datagram((mac(source), ip(address)), to, 9, b"forged"));
         }
     }
+    let heard = rack.peer.capture();
+    forger.send(&packets::tagged(
+        &packets::ethernet(mac(40), Mac::BROADCAST, cll_proto::ETHERTYPE, b"forged"),
+        0,
+    ));
     send_datagram(forger, ip(255), b"its own");
     assert_eq!(inbox.next(), b"its own");
+    send_datagram(victim, ip(255), b"the victim's");
+    assert_eq!(inbox.next(), b"the victim's");
+    assert!(!shows(heard, b"forged"));
 
     let (heard, inbox) = (forger.capture(), Inbox::open(victim));
     send_datagram(&rack.peer, ip(40), SECRET);
@@ -207,6 +215,7 @@ fn a_revocation_reaches_guests_and_can_name_one() {
     wait_until("the host has the list", || {
         findings(&rack.host, "guest_refused").contains("revoked")
     });
+    assert!(rack.host.status()["guests"][1]["port"].is_null());
     assert_cannot_ping(&thief, ip(40));
     assert_cannot_ping(&rack.guests[1], ip(PEER));
     assert_pings(&rack.guests[0], ip(PEER));

@@ -103,6 +103,15 @@ impl Records {
         Ok(newest.map(|(certificate, _)| certificate))
     }
 
+    /// The name, other than `name`, for which an open invitation holds `mac`.
+    pub(crate) fn invited_with(&mut self, mac: Mac, name: &str) -> Result<Option<String>> {
+        let Some(connection) = self.reader(2)? else { return Ok(None) };
+        let query = "SELECT terms ->> 'name' AS name FROM invitations
+                     WHERE used_by IS NULL AND expires > ?1 AND terms ->> 'mac' = ?2 AND name != ?3";
+        let parameters = params![unix_seconds(SystemTime::now()), mac.to_string(), name];
+        Ok(connection.query_row(query, parameters, |row| row.get(0)).optional()?)
+    }
+
     pub(crate) fn with_mac(&mut self, mac: Mac) -> Result<Vec<Certificate>> {
         self.latest_where("mac = ?1", [mac.to_string()])
     }

@@ -79,8 +79,10 @@ impl FastPath {
         let first_len = stride.min(frames.len());
         let first = &mut frames[..first_len];
         let Some((ethernet, sealed::Header { key_id, .. }, _)) = parse(first) else {
-            take(Err(Deferred { frame: first, stage: Stage::Refused(DropReason::Malformed) }));
-            return first_len;
+            // Piece by piece, one datagram of junk would take the endpoint's lock 80 times.
+            let len = frames.len();
+            take(Err(Deferred { frame: frames, stage: Stage::Refused(DropReason::Malformed) }));
+            return len;
         };
         self.clear_if_stale();
         let opens = |entry: &&Entry| {

@@ -118,6 +118,12 @@ impl Startup {
         let link = takeover::locate(paths, &name, credentials.mac(), is_expected)?;
         let links = Netlink::open()?.links()?;
         config.bridge = takeover::find_bridge(paths, &config, &links, link.as_ref());
+        if config.bridge.is_some() && !config.offload {
+            // The kernel would then write checksums wherever a guest says, after the source filter.
+            fail!(
+                "`offload = false` would let a guest forge its MAC; take it out to serve a bridge"
+            );
+        }
         let wanted = Wanted::new(&config, &credentials, &guests.list);
         let Some(lock) = paths.lock().transpose() else {
             fail!("a clld is running for {} already; see `clld status`", paths.config.display());

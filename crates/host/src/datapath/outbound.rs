@@ -210,8 +210,8 @@ impl Outbound {
 
         // The endpoint deals with a packet that is too large for the peer.
         let fitting = whole.within(plan.max_len);
-        let (segments, mut sealer) =
-            (fitting.unwrap_or(whole), sealer.filter(|_| fitting.is_some()));
+        let fits = |sealer: &Sealer<'_>| fitting.is_some() && plan.max_len <= sealer.max_len();
+        let (segments, mut sealer) = (fitting.unwrap_or(whole), sealer.filter(fits));
         let label = plan.label.filter(|_| sealer.is_some());
         sealer.iter_mut().for_each(|sealer| sealer.reserve(segments.count() - job.next_segment));
         while job.next_segment < segments.count() {

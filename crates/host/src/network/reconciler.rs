@@ -310,6 +310,18 @@ impl Reconciler {
         if let Some(bridge) = &self.wanted.bridge {
             fail!("a pause would open every guest on {bridge}; use `clld down` if you mean that");
         }
+        let tap = self.tap_side.tap();
+        let is_on_tap =
+            |link: &Link| (link.parent, link.parent_namespace) == (Some(tap.index), None);
+        if let Some(upper) =
+            self.netlink.links()?.into_iter().find(|link| link.is_up && is_on_tap(link))
+        {
+            fail!(
+                "a pause would open {}, which is on top of {}; set it down first",
+                upper.name,
+                tap.name
+            );
+        }
         if self.connection.is_none() {
             fail!(
                 "{} is not connected, and a pause ends when it connects; connect it first",

@@ -123,7 +123,7 @@ impl Plan {
         };
         if let (Err(_), true, Some(link)) = (&on_disk, has_tap, link) {
             // It may have been plugged in again while no daemon ran.
-            Member::raw(link).close(&mut netlink)?;
+            Member::all_of(&links, link).iter().try_for_each(|it| it.close(&mut netlink))?;
         }
         let on_disk = on_disk?;
         let (has_file, stale) = match Record::load(paths) {
@@ -171,7 +171,10 @@ impl Plan {
             let _ = Record::retire(&self.paths);
         }
         match &self.link {
-            Some(link) => close_after(&mut self.netlink, &[Member::raw(link)], cause),
+            Some(link) => {
+                let links = self.netlink.links().unwrap_or_else(|_| vec![link.clone()]);
+                close_after(&mut self.netlink, &Member::all_of(&links, link), cause)
+            }
             None => cause,
         }
     }

@@ -254,7 +254,8 @@ impl TapReconciler {
     }
 
     /// Clears the TAP for a foreign network. What it had is parked in the record, so that even a
-    /// daemon that starts after a crash can put it back.
+    /// daemon that starts after a crash can put it back. The fences stay, or traffic for the protected
+    /// networks would follow the foreign default route.
     pub(super) fn park(
         &mut self,
         netlink: &mut Netlink,
@@ -262,8 +263,7 @@ impl TapReconciler {
     ) -> Result<(), Error> {
         let parked = netlink.settings(&self.tap)?.without_leases();
         record.update_now(|record| record.parked = Some(parked))?;
-        self.flush(netlink)?;
-        Ok(record.addresses.iter().try_for_each(|address| netlink.remove_fence(address.trunc()))?)
+        self.flush(netlink)
     }
 
     /// Takes the foreign network's settings off the TAP, and puts the parked ones back.

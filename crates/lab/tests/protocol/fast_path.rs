@@ -71,12 +71,12 @@ fn ordinary_traffic_needs_no_endpoint_and_is_counted() {
 }
 
 #[test]
-fn a_replay_or_forgery_in_a_run_costs_only_itself() {
+fn a_replay_or_forgery_in_a_run_costs_only_itself_and_junk_is_refused_at_once() {
     let (mut sim, mut alice, mut bob) = busy();
     let [first, mut second, third] = [(); 3].map(|()| alice.seal(&mut sim, &hello()).unwrap());
     second[40] ^= 1;
-    let junk = vec![0; first.len()];
-    assert_eq!(bob.open(&mut sim, &[&first[..], &second, &first, &junk, &third].concat()).len(), 2);
+    let junk = vec![0; 9 * first.len()];
+    assert_eq!(bob.open(&mut sim, &[&first[..], &second, &first, &third, &junk].concat()).len(), 2);
     assert!(Worker::new(BOB).open(&mut sim, &third).is_empty(), "all workers share one window");
     let reasons = [DropReason::BadTag, DropReason::Replay, DropReason::Malformed];
     assert_eq!(reasons.map(|reason| sim[BOB].dropped(reason)), [1, 2, 1]);

@@ -105,10 +105,12 @@ fn own_frames(own: [u8; 6], ethertype: u16) -> Program {
         Field::Half(10).is(u16::from_be_bytes([e, f])),
     ];
     let is_local = Field::Ancillary(libc::SKF_AD_PKTTYPE).is(libc::PACKET_HOST);
+    // The kernel has taken any tag out of the frame, and the TAP puts it back.
+    let is_untagged = Field::Ancillary(libc::SKF_AD_VLAN_TAG_PRESENT).is(0u32);
     Program::default()
         .rule(&[is_own[0], is_own[1], is_local], PASS)
         .rule(&is_own, DROP)
-        .rule(&[bpf::ETHERTYPE.is(ethertype)], PASS)
+        .rule(&[bpf::ETHERTYPE.is(ethertype), is_untagged], PASS)
         .otherwise(NEXT_FILTER)
 }
 

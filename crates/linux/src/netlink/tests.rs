@@ -93,7 +93,8 @@ fn a_link_keeps_its_kind_if_its_details_cannot_be_read() {
     };
     let short = InfoBridge::Other(DefaultNla::new(1, vec![0]));
     let info = [LinkInfo::Kind(InfoKind::Bridge), LinkInfo::Data(InfoData::Bridge(vec![short]))];
-    assert_eq!(decoded(link(&info)), link(&info[..1]));
+    let as_bytes = LinkInfo::Data(InfoData::Other(vec![5, 0, 1, 0, 0, 0, 0, 0]));
+    assert_eq!(decoded(link(&info)), link(&[info[0].clone(), as_bytes]));
 }
 
 #[test]

@@ -22,7 +22,9 @@ impl<'a> Segmenter<'a> {
         let start = usize::from(header.checksum_start);
         let checksum_at = start + usize::from(header.checksum_offset);
         let needs_checksum = header.flags & NEEDS_CHECKSUM != 0;
-        if needs_checksum && checksum_at + 2 > frame.len() {
+        // A guest chooses this position, and must not reach the addresses that have been checked.
+        let headers_len = if frame.get(12..14) == Some(&[0x86, 0xdd]) { 14 + 40 } else { 14 + 20 };
+        if needs_checksum && (start < headers_len || checksum_at + 2 > frame.len()) {
             return None;
         }
         let transport = match (header.gso_type & !GSO_ECN, header.gso_type & GSO_ECN != 0) {

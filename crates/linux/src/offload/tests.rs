@@ -343,3 +343,15 @@ fn a_syn_announces_no_more_than_fits_and_keeps_a_valid_checksum() {
         }
     }
 }
+
+#[test]
+fn a_checksum_cannot_be_written_over_an_address() {
+    for (flow, tcp_at) in [(TCP4, 34), (TCP6, 54)] {
+        let is_taken = |start| {
+            let mut read = with_header(&flow.frame(0, 0, &[7; 100]), NEEDS_CHECKSUM, start);
+            read[1] = GSO_NONE;
+            Segmenter::new(&read).is_some()
+        };
+        assert!(is_taken(tcp_at) && !(0..tcp_at).any(is_taken));
+    }
+}

@@ -103,14 +103,28 @@ impl Batch {
         self.messages = self.messages.drain(..).flat_map(split).collect();
     }
 
-    /// Removes the next `count` messages. Returns how many frames and bytes they held.
-    pub(super) fn advance(&mut self, count: usize) -> (usize, usize) {
-        let add = |(frames, bytes), it: Message| (frames + it.frames(), bytes + it.bytes.len());
-        let (frames, bytes) = self.messages.drain(..count).fold((0, 0), add);
+    /// Removes the frames of any other EtherType, and returns how many they were.
+    pub(super) fn keep_only(&mut self, ethertype: [u8; 2]) -> usize {
+        let before = self.messages.len();
+        self.messages
+            .retain(|it| it.label.is_some() || self.buffer[it.bytes.clone()][12..14] == ethertype);
+        let removed = before - self.messages.len();
+        self.forget(removed);
+        removed
+    }
+
+    fn forget(&mut self, frames: usize) {
         self.frames -= frames;
         if self.frames == 0 {
             self.used = 0;
         }
+    }
+
+    /// Removes the next `count` messages. Returns how many frames and bytes they held.
+    pub(super) fn advance(&mut self, count: usize) -> (usize, usize) {
+        let add = |(frames, bytes), it: Message| (frames + it.frames(), bytes + it.bytes.len());
+        let (frames, bytes) = self.messages.drain(..count).fold((0, 0), add);
+        self.forget(frames);
         (frames, bytes)
     }
 

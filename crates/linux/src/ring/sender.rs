@@ -40,10 +40,7 @@ pub struct Sender {
     /// Copies of what `shared` holds, so that a frame takes no lock.
     window: usize,
     may_join: bool,
-    /// Set if the socket is marked for the sake of datagrams, so that the guard lets anything out.
-    /// Frames of any other EtherType are then refused here, unless they are to pass the guard.
-    ethertype: Option<[u8; 2]>,
-    passes_guard: AtomicBool,
+
     obstacle: Option<i32>,
 }
 
@@ -53,6 +50,10 @@ struct Shared {
     socket: Socket,
     interface: u32,
     udp_port: u16,
+    /// Set if the socket is marked for the sake of datagrams, so that the guard lets anything out.
+    /// Frames of any other EtherType are then refused as they leave, unless they are to pass the guard.
+    ethertype: Option<[u8; 2]>,
+    passes_guard: AtomicBool,
     is_flushing: AtomicBool,
     queue: Mutex<Queue>,
 }
@@ -88,6 +89,8 @@ impl Sender {
             socket,
             interface: link.index,
             udp_port: options.udp_port.unwrap_or_default(),
+            ethertype: options.udp_port.map(|_| options.ethertype.to_be_bytes()),
+            passes_guard: false.into(),
             is_flushing: false.into(),
             queue: queue.into(),
         };
@@ -96,15 +99,14 @@ impl Sender {
             shared: shared.into(),
             window: bytes,
             may_join: true,
-            ethertype: options.udp_port.map(|_| options.ethertype.to_be_bytes()),
-            passes_guard: false.into(),
+
             obstacle: None,
         })
     }
 
     pub(super) fn set_passing_guard(&self, passes: bool) -> io::Result<()> {
-        self.passes_guard.store(passes, Ordering::Relaxed);
-        match self.ethertype {
+        self.shared.passes_guard.store(passes, Ordering::Relaxed);
+        match self.shared.ethertype {
             Some(_) => Ok(()),
             None => self.shared.socket.set_mark(if passes { MARK } else { 0 }),
         }
@@ -139,12 +141,7 @@ impl Sender {
         let padded = len.max(if label.is_some() { 14 } else { MIN_FRAME_LEN });
         let Some(padding) = slot.get_mut(len..padded) else { return true };
         padding.fill(0);
-        let is_foreign = self.ethertype.is_some_and(|own| slot[12..14] != own);
-        if is_foreign && !self.passes_guard.load(Ordering::Relaxed) {
-            self.shared.queue().refuse(1);
-        } else {
-            self.filling.commit(padded, label, self.may_join);
-        }
+        self.filling.commit(padded, label, self.may_join);
         true
     }
 
@@ -259,6 +256,12 @@ impl Shared {
     fn drain(&self) -> io::Result<()> {
         let mut queue = self.queue();
         while let Some(mut batch) = queue.ready.pop_front() {
+            if let Some(own) = self.ethertype.filter(|_| !self.passes_guard.load(Ordering::Relaxed))
+            {
+                let removed = batch.keep_only(own);
+                queue.frames -= removed;
+                queue.refuse(removed);
+            }
             drop(queue);
             let sent = batch.send(&self.socket, self.interface, self.udp_port);
             queue = self.queue();

@@ -51,11 +51,12 @@ impl Guests {
         if let Some(mac) = [source, destination].into_iter().find(|&mac| self.is_present(mac)) {
             return self.call(host, now, mac, |guest| guest.handle_inbound(now, frame))?;
         }
-        let passes_through =
-            self.passes_through && ethertype == ETHERTYPE && source != host.cx.mac();
+        let passes_through = self.passes_through
+            && ethertype == ETHERTYPE
+            && ![source, destination].contains(&host.cx.mac())
+            && self.wire_sources.admits(now.monotonic, source);
         if destination.is_unicast() {
-            let is_for_another = passes_through && destination != host.cx.mac();
-            return if is_for_another { Some(frame) } else { host.handle_inbound(now, frame) };
+            return if passes_through { Some(frame) } else { host.handle_inbound(now, frame) };
         }
         if passes_through {
             let delivered = host.cx.out.deliver(frame.to_vec());

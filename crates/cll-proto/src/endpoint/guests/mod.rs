@@ -9,6 +9,7 @@
 mod inbound;
 mod outbound;
 mod polling;
+mod wire_sources;
 
 use std::{
     collections::{BTreeMap, BTreeSet, VecDeque},
@@ -20,6 +21,7 @@ use std::{
 
 use cll_pki::Mac;
 
+use self::wire_sources::WireSources;
 use super::Endpoint;
 use crate::{ConfigError, Credentials, Event, Now, PeerStatus, policy::Stamp};
 
@@ -65,6 +67,7 @@ pub struct Guests {
     passes_through: bool,
     /// The latest of those that were heard.
     passed_through: VecDeque<Mac>,
+    wire_sources: WireSources,
     followed: Option<Followed>,
     timers: BTreeSet<(Duration, Mac)>,
     with_jobs: VecDeque<Mac>,
@@ -87,10 +90,11 @@ impl Guests {
         &mut self,
         host: &mut Endpoint,
         now: Now,
-        all: Vec<Credentials>,
+        mut all: Vec<Credentials>,
         mut saved: impl FnMut(Mac) -> Option<Vec<u8>>,
     ) -> Vec<(Mac, ConfigError)> {
         self.follow(host, now);
+        all.retain(|credentials| !host.has_revoked(credentials));
         let wanted: BTreeSet<Mac> = all.iter().map(Credentials::mac).collect();
         self.guests.retain(|mac, _| wanted.contains(mac));
         let mut refused = Vec::new();
@@ -234,6 +238,7 @@ impl Guests {
             documents,
         });
         let has_new_documents = seen.is_none_or(|seen| seen.documents != documents);
+        self.guests.retain(|_, guest| !host.has_revoked(guest.endpoint.credentials()));
         let (lists, policy) = (host.revocations().to_vec(), host.policy().cloned());
         for mac in self.guests.keys().copied().collect::<Vec<_>>() {
             // The lists come first, since a revoked CA's hosts get no time to find another.
@@ -325,6 +330,10 @@ impl Endpoint {
     fn swap_lan_with(&mut self, other: &mut Self) {
         mem::swap(&mut self.lan, &mut other.lan);
         self.flood.swap_lan_with(&mut other.flood);
+    }
+
+    fn has_revoked(&self, guest: &Credentials) -> bool {
+        self.revocations.is_revoked(&guest.certificate.public_key().fingerprint())
     }
 
     fn adopt_documents(&mut self, other: &Self) {

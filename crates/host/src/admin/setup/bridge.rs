@@ -91,10 +91,16 @@ fn with_bridge(
         handover.release,
         vec![Step::run(&["timeout", "30", "sh", "-c", &is_port])],
     ];
+    // A reload passes over an interface that has failed for want of its bridge.
+    let restore = [
+        files.iter().map(|(path, _)| Step::remove(path)).collect(),
+        handover.restore,
+        vec![Step::attempt(&["networkctl", "reconfigure", name])],
+    ];
     Handover {
         release: release.concat(),
         deactivate: vec![Step::attempt(&["networkctl", "delete", bridge])],
-        restore: files.iter().map(|(path, _)| Step::remove(path)).chain(handover.restore).collect(),
+        restore: restore.concat(),
         pause: PauseSteps::default(),
         ..handover
     }
