@@ -120,8 +120,9 @@ fn a_join_opens_nothing_and_shows_no_secret_and_each_refusal_has_its_reason() {
     let frames = capture.finish();
     let has =
         |text: &str| frames.iter().any(|it| it.windows(text.len()).any(|at| at == text.as_bytes()));
-    let sent_by =
-        |n: u8| frames.iter().filter(|it| it[6..12] == mac(n).0 && kind_of(it) == Some(24)).count();
+    let sent_by = |n: u8| {
+        frames.iter().filter(|it| it[6..12] == mac(n).0 && site::kind_of(it) == Some(24)).count()
+    };
     assert!(sent_by(1) >= 2 && sent_by(3) >= 2, "{} and {}", sent_by(1), sent_by(3));
     assert!(!has(&token[4..20]));
     assert!(!has("host3"));

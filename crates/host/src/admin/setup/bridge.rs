@@ -91,15 +91,18 @@ fn with_bridge(
         handover.release,
         vec![Step::run(&["timeout", "30", "sh", "-c", &is_port])],
     ];
-    // A reload passes over an interface that has failed for want of its bridge.
+    // The bridge goes last, since without it the daemon cannot tell its peers that it leaves.
     let restore = [
         files.iter().map(|(path, _)| Step::remove(path)).collect(),
         handover.restore,
-        vec![Step::attempt(&["networkctl", "reconfigure", name])],
+        vec![
+            Step::attempt(&["networkctl", "delete", bridge]),
+            Step::attempt(&["networkctl", "reconfigure", name]),
+        ],
     ];
     Handover {
         release: release.concat(),
-        deactivate: vec![Step::attempt(&["networkctl", "delete", bridge])],
+
         restore: restore.concat(),
         pause: PauseSteps::default(),
         ..handover
