@@ -153,3 +153,41 @@ impl AsFd for PacketRing {
         self.socket.as_fd()
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use super::*;
+    use crate::{
+        PacketSocket,
+        sandbox::{INTERFACE, Switch},
+    };
+
+    #[test]
+    fn plaintext_that_is_still_queued_when_the_guard_closes_never_leaves() {
+        const OWN: u16 = 0x88b5;
+        const OTHER: u16 = 0x88b6;
+        let mut switch = Switch::new().unwrap();
+        let host = switch.add_host([2, 0, 0, 0, 0, 1], 1500).unwrap();
+        let link = host.netlink().unwrap().link(INTERFACE).unwrap();
+        let options = RingOptions { udp_port: Some(9), ..RingOptions::plain(OWN) };
+        let open = || (PacketRing::open_with(&link, options, 1), PacketSocket::open(&link, None));
+        let (rings, capture) = host.run(open).unwrap();
+        let (ring, capture) = (&mut rings.unwrap()[0], capture.unwrap());
+
+        ring.set_passing_guard(true).unwrap();
+        for ethertype in [OTHER, OWN] {
+            ring.sender.push(|slot| {
+                slot[12..14].copy_from_slice(&ethertype.to_be_bytes());
+                Some(60)
+            });
+        }
+        ring.set_passing_guard(false).unwrap();
+        ring.sender.flush().unwrap();
+        let sent = std::iter::from_fn(|| capture.receive(Duration::from_secs(5)).unwrap());
+        let mut ethertypes = sent.map(|frame| u16::from_be_bytes([frame[12], frame[13]]));
+        assert_eq!(ethertypes.find(|it| [OWN, OTHER].contains(it)), Some(OWN));
+        assert_eq!(ring.sender.take_refusals(), 1);
+    }
+}
