@@ -64,7 +64,7 @@ fn fragment(bytes: &[u8]) -> Result<Option<&[u8]>, NotAHello> {
     }
 }
 
-#[cfg(test)]
+#[cfg(all(test, feature = "_checkout"))]
 mod tests {
     use proptest::{prelude::*, test_runner::RngSeed};
 

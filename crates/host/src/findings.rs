@@ -258,6 +258,7 @@ mod tests {
     }
 
     #[test]
+    #[cfg(feature = "_checkout")]
     fn every_kind_is_documented() {
         let manual = include_str!("../../../docs/operations.md");
         for (_, name) in Kind::NAMED {

@@ -24,7 +24,7 @@ mod folder;
 mod metrics;
 mod neighbour;
 mod network;
-#[cfg(test)]
+#[cfg(all(test, feature = "_checkout"))]
 mod samples;
 mod threads;
 

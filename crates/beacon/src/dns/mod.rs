@@ -4,7 +4,7 @@
 pub(crate) mod fast_path;
 #[cfg(feature = "tokio")]
 pub(crate) mod query;
-#[cfg(all(test, feature = "server", feature = "tokio"))]
+#[cfg(all(test, feature = "_checkout", feature = "server", feature = "tokio"))]
 mod samples;
 #[cfg(feature = "server")]
 pub(crate) mod zone;

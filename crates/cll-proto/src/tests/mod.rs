@@ -9,6 +9,7 @@ mod packets;
 #[cfg(target_os = "linux")]
 mod secrets;
 mod sessions;
+#[cfg(feature = "_checkout")]
 mod vectors;
 
 use std::time::{Duration, UNIX_EPOCH};

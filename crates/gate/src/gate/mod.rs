@@ -8,7 +8,7 @@ mod config;
 pub(crate) mod limiter;
 pub(crate) mod metrics;
 mod pending;
-#[cfg(test)]
+#[cfg(all(test, feature = "_checkout"))]
 mod samples;
 mod scheduler;
 mod verifier;

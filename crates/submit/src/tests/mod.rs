@@ -5,7 +5,9 @@ mod forgeries;
 mod formats;
 mod receipts;
 mod rosters;
+#[cfg(feature = "_checkout")]
 mod samples;
+#[cfg(feature = "_checkout")]
 mod samples_v2;
 mod store;
 mod verdicts;

@@ -19,7 +19,7 @@ mod plan;
 mod record;
 mod service;
 mod system;
-#[cfg(test)]
+#[cfg(all(test, feature = "_checkout"))]
 mod tests;
 
 use std::{
