@@ -25,11 +25,12 @@ impl Endpoint {
         }
     }
 
-    /// Tells every peer that this host is leaving, and forgets all keys. Store the
-    /// [`saved_state`](Self::saved_state) afterwards: the next start then needs no handshakes to
-    /// tell fresh broadcasts from recordings.
+    /// Tells every peer that this host is leaving, forgets all keys, and gives up the handshakes
+    /// that it has begun. Store the [`saved_state`](Self::saved_state) afterwards: the next start
+    /// then needs no handshakes to tell fresh broadcasts from recordings.
     pub fn close(&mut self, now: Now) {
         self.cx.set_time(now);
+        self.handshakes.abandon_all(&mut self.flood);
         self.peers.close_all(&mut self.cx);
         self.groups.update_all(&self.lan, &self.peers);
         self.broadcasts.senders_mut().close();

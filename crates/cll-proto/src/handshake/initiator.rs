@@ -371,6 +371,14 @@ impl Initiator {
         queue
     }
 
+    /// Gives up every handshake and solicitation, and drops the frames that waited.
+    pub(super) fn abandon_all(&mut self, flood: &mut FloodDefence) {
+        while let Some(&target) = self.pending.keys().next() {
+            self.end(flood, target);
+        }
+        self.solicitor.clear();
+    }
+
     /// Changes a pending handshake, and keeps the timer in step with it.
     fn update<T>(&mut self, target: Target, change: impl FnOnce(&mut Pending) -> T) -> Option<T> {
         let pending = self.pending.get_mut(&target)?;

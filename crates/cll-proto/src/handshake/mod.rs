@@ -368,6 +368,11 @@ impl Handshakes {
         }
     }
 
+    /// Gives up the handshakes that this host has begun.
+    pub(crate) fn abandon_all(&mut self, flood: &mut FloodDefence) {
+        self.initiator.abandon_all(flood);
+    }
+
     pub(crate) fn deadline(&self) -> Option<Duration> {
         self.initiator.deadline()
     }

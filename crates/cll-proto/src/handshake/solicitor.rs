@@ -57,6 +57,11 @@ impl Solicitor {
         }
     }
 
+    pub(super) fn clear(&mut self) {
+        self.queues.iter_mut().for_each(VecDeque::clear);
+        self.timer = Timer::default();
+    }
+
     pub(super) fn deadline(&self) -> Option<Duration> {
         self.timer.deadline()
     }

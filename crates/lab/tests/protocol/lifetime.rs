@@ -154,3 +154,18 @@ fn renewals_that_cross_leave_both_able_to_open() {
     sim.inject(&confirm);
     assert_traffic_flows(&mut sim);
 }
+
+#[test]
+fn a_host_that_has_closed_looks_for_nobody_any_more() {
+    let mut sim = Simulator::new(1, [Spec::new(1)]);
+    for absent in 10..20 {
+        sim.send(1, &packets::arp_request(1, absent));
+        sim.send(1, &packets::udp(1, absent, b"waits for keys"));
+    }
+    sim.run_for(Duration::from_millis(1));
+    sim.close(1);
+    assert!(!sim.wire.is_empty());
+    sim.wire.clear();
+    sim.run_for(Duration::from_secs(5));
+    assert_eq!(sim.wire.iter().map(|frame| kind(frame)).collect::<Vec<_>>(), []);
+}
