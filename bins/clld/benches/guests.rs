@@ -35,17 +35,8 @@ fn start(host: &Host) -> Process {
 }
 
 fn add_guest(lan: &mut Lan, host: &Host, n: u8) -> Host {
-    let guest = lan.add_host(n, 1500);
-    let resident = guest.spawn("sleep", &["20"]);
-    guest.sh("ip link delete eth0; sysctl -q net.ipv6.conf.default.disable_ipv6=1");
-    host.sh(&format!(
-        "ip link add guest{n} up master br0 type veth peer name eth0 address {} netns {}",
-        mac(n),
-        resident.id()
-    ));
-    guest.sh(&format!("ip address add {}/24 dev eth0; ip link set eth0 up", ip(n)));
     issue(host, n, &format!("host1/guests/{n}"));
-    guest
+    lan.add_guest(host, n)
 }
 
 fn tcp_mbit(from: &Host, to: &Host) -> f64 {
@@ -83,12 +74,8 @@ fn verifying_time(peer: &Host, host: &Host) -> f64 {
 fn main() {
     let mut lan = Lan::default();
     let [host, peer] = [1, 2].map(|n| lan.add_host(n, 1500));
-    host.sh(&format!(
-        "{CLLD} cert ca --dir ca --name lab; ip link add br0 address {} up type bridge
-         ip link set eth0 master br0; ip -4 address flush dev eth0; ip address add {}/24 dev br0",
-        mac(1),
-        ip(1)
-    ));
+    host.sh(&format!("{CLLD} cert ca --dir ca --name lab"));
+    host.add_bridge();
     let (daemon, _peer_daemon) = (start(&host), start(&peer));
     let alone = verifying_time(&peer, &host);
 

@@ -1,130 +1,66 @@
-//! Four real daemons in namespaces, under checked traffic, rekeys, reloads, restarts and floods.
+//! Six real daemons in namespaces, under checked traffic, rekeys, renewals, reloads, restarts,
+//! floods, and a switch that drops UDP at times. One has guests, and one is of the first release.
 //! It needs root, and panics at the first fault.
 //!
-//! `cargo bench -p clld --bench soak -- 15m` gives its length, which is also the default. The lines
+//! `scripts/test-compatibility soak` builds the first release, and names it in `FIRST_CLLD`.
+//! `cargo bench -p clld --bench soak -- 15m` gives the length, which is also the default. The lines
 //! of `CLLD_SOAK_CONFIG` go into every `clld.toml`, in place of ours for the same keys.
 
+mod member;
+
 use std::{
-    env, fs, process, thread,
+    env, process, thread,
     time::{Duration, Instant},
 };
 
 use cll_lab::{
     flood::{Aim, Flooder, Forger, Style},
     ip,
-    lan::{Host, Lan, Process, Stream, Usage},
-    mac,
+    lan::{Host, Lan, Process, Stream, Usage, wait_until},
 };
 use cll_pki::Certificate;
-use serde_json::Value;
+
+use crate::member::{Member, certify};
 
 const CLLD: &str = env!("CARGO_BIN_EXE_clld");
 const SECOND: Duration = Duration::from_secs(1);
 const RESUME_WITHIN: Duration = Duration::from_secs(20);
 
-const COMMON_CONFIG: &str = "rekey_after = '2s'\nmetrics = '127.0.0.1:9107'";
-/// The last host is the one that is restarted.
-const OWN_CONFIGS: [&str; 4] = [
+/// For the hosts from 1 up. The last host is the one that is restarted.
+const OWN_CONFIGS: [&str; 6] = [
     "workers = 2",
     "cipher = 'chacha20-poly1305'\nencapsulation = 'ethernet'",
     "cipher = 'aes128-gcm'\noffload = false",
+    "",
+    "",
     "workers = 2",
 ];
 const STEADY: usize = OWN_CONFIGS.len() - 1;
+const ISSUER: u8 = 1;
+const HYPERVISOR: u8 = 4;
+const FIRST_RELEASE: u8 = 5;
+const GUESTS: [u8; 2] = [40, 41];
 const FORGER: u8 = 66;
+/// TCP and broadcasts go from the first host of each pair to the second, and UDP goes back.
+const PAIRS: [[u8; 2]; 11] =
+    [[1, 2], [2, 3], [3, 1], [1, 4], [1, 5], [4, 5], [1, 6], [6, 2], [40, 3], [6, 41], [41, 5]];
+
+/// The life of the certificates that are renewed, and of the others.
+const SHORT_LIFE: &str = "45s";
+const LONG_LIFE: &str = "2d";
 
 const STYLES: [Style; 3] = [Style::Different, Style::Groups(40), Style::Replays];
 const FORGERIES_PER_SECOND: u32 = 4000;
 /// Room for the allocator's whims, and for bounded tables that fill late.
 const MAX_GROWTH_KIB: usize = 1024;
 
-struct Member {
-    daemon: Process,
-    host: Host,
-    life: Duration,
-}
-
-impl Member {
-    fn join(lan: &mut Lan, n: u8, life: Duration) -> Self {
-        let host = certify(lan, n);
-        let added = env::var("CLLD_SOAK_CONFIG").unwrap_or_default();
-        let key = |line: &str| line.split('=').next().unwrap_or_default().trim().to_owned();
-        let ours = COMMON_CONFIG.lines().chain(OWN_CONFIGS[usize::from(n) - 1].lines());
-        let ours = ours.filter(|line| added.lines().all(|other| key(other) != key(line)));
-        let lines: Vec<_> = ours.chain(added.lines()).collect();
-        let file = lan.folder().join(format!("host{n}/clld.toml"));
-        fs::write(&file, fs::read_to_string(&file).unwrap() + &lines.join("\n")).unwrap();
-        Self { daemon: Self::start(&host, life), host, life }
-    }
-
-    fn start(host: &Host, life: Duration) -> Process {
-        let arguments = ["run", "--dir", &format!("host{}", host.n), "--interface", "eth0"];
-        let daemon = host.spawn_for(life, CLLD, &arguments);
-        daemon.wait_for("is up");
-        daemon
-    }
-
-    fn restart(&mut self, signal: &str, pause: Duration) {
-        self.daemon.signal(signal);
-        assert_eq!(self.daemon.wait().success(), signal == "SIGTERM", "after {signal}");
-        thread::sleep(pause);
-        self.daemon = Self::start(&self.host, self.life);
-    }
-
-    fn clld(&self, command: &str) -> String {
-        self.host.sh(&format!("{CLLD} {command} --dir host{}", self.host.n))
-    }
-
-    fn status(&self) -> Value {
-        serde_json::from_str(&self.clld("status --json")).unwrap()
-    }
-
-    fn administer(&self) {
-        self.clld("reload");
-        assert_eq!(self.status()["link"], "up");
-        let page = self.host.sh("curl --noproxy '*' -sSf --max-time 20 127.0.0.1:9107/metrics");
-        assert!(page.contains("clld_link_up 1\n"), "{page}");
-    }
-
-    fn assert_alive(&self) {
-        let n = self.host.n;
-        assert_eq!(self.daemon.status(), None, "the daemon of host{n} has ended");
-        assert!(!self.daemon.log().contains("panicked"), "a thread of host{n} has panicked");
-    }
-
-    /// The least of a few looks, since answering a client or saving a file takes some for a moment.
-    fn usage(&self) -> Usage {
-        let look = |_| {
-            thread::sleep(SECOND / 50);
-            Usage::of(&self.daemon)
-        };
-        (0..10).map(look).min_by_key(|usage| usage.descriptors + usage.threads).unwrap()
-    }
-
-    /// With the long-lived hosts of higher numbers, so that no handshake counts twice.
-    fn rekeys(&self) -> u64 {
-        let is_counted = |peer: &&Value| {
-            (self.host.n + 1..=STEADY as u8).any(|n| peer["mac"] == mac(n).to_string())
-        };
-        let status = self.status();
-        let peers = status["peers"].as_array().unwrap().iter().filter(is_counted);
-        peers.map(|peer| peer["handshakes"].as_u64().unwrap().saturating_sub(1)).sum()
-    }
-}
-
-fn certify(lan: &mut Lan, n: u8) -> Host {
-    let (host, mac, ip) = (lan.add_pinned_host(n, 1500), mac(n), ip(n));
-    host.sh(&format!(
-        "test -d ca || {CLLD} cert ca --dir ca --name lab
-         {CLLD} cert issue --ca ca --name host{n} --mac {mac} --ip {ip}/24 --out host{n}"
-    ));
-    host
-}
-
 struct Soak {
     streams: Vec<Stream>,
     members: Vec<Member>,
+    issuer: Process,
+    _guests: [Host; 2],
     forger: Host,
+    fallbacks: usize,
     restarts: usize,
     floods: usize,
     slowest_return: Duration,
@@ -134,17 +70,44 @@ struct Soak {
 impl Soak {
     fn new(length: Duration) -> Self {
         let mut lan = Lan::default();
-        let join = |n| Member::join(&mut lan, n, length + 180 * SECOND);
-        let members: Vec<_> = (1..=OWN_CONFIGS.len() as u8).map(join).collect();
-        let mut streams = Vec::new();
-        for pair in [[0, 1], [1, 2], [2, 0], [0, 3], [3, 1]] {
-            let [from, to] = pair.map(|index| &members[index].host);
-            streams.push(Stream::tcp(from, to, 40));
-            streams.push(Stream::udp(to, from, 200));
-            streams.push(Stream::broadcast(from, to, 10));
+        let first_clld = env::var("FIRST_CLLD").expect("FIRST_CLLD names the first release's clld");
+        let (life, mut members) = (length + 180 * SECOND, Vec::new());
+        let hypervisor = lan.add_host(HYPERVISOR, 1500);
+        certify(&hypervisor, HYPERVISOR, "host4", SHORT_LIFE);
+        hypervisor.add_bridge();
+        let guests = GUESTS.map(|n| {
+            certify(&hypervisor, n, &format!("host4/guests/{n}"), LONG_LIFE);
+            lan.add_guest(&hypervisor, n)
+        });
+        let mut hypervisor = Some(hypervisor);
+        for (n, config) in (1..).zip(OWN_CONFIGS) {
+            let is_old = n == FIRST_RELEASE;
+            let host = hypervisor.take_if(|_| n == HYPERVISOR).unwrap_or_else(|| {
+                let host = lan.add_pinned_host(n, 1500);
+                certify(&host, n, &format!("host{n}"), if is_old { LONG_LIFE } else { SHORT_LIFE });
+                host
+            });
+            members.push(Member::join(&lan, host, if is_old { &first_clld } else { CLLD }, config, life));
         }
-        let (forger, slowest_return) = (certify(&mut lan, FORGER), Duration::ZERO);
-        Self { streams, members, forger, restarts: 0, floods: 0, slowest_return, lan }
+        let serve = ["cert", "serve", "--ca", "ca", "--dir", "host1", "--valid-for", SHORT_LIFE];
+        let issuer = members[usize::from(ISSUER) - 1].host.spawn_for(life, CLLD, &serve);
+
+        let hosts = || members.iter().map(|member| &member.host).chain(&guests);
+        let mut streams = Vec::new();
+        for pair in PAIRS {
+            let [from, to] = pair.map(|n| hosts().find(|host| host.n == n).unwrap());
+            streams.push(Stream::tcp(from, to, 20));
+            streams.push(Stream::udp(to, from, 100));
+            streams.push(Stream::broadcast(from, to, 5));
+        }
+        let forger = lan.add_pinned_host(FORGER, 1500);
+        certify(&forger, FORGER, &format!("host{FORGER}"), LONG_LIFE);
+        let (fallbacks, restarts, floods, slowest_return) = Default::default();
+        Self { streams, members, issuer, _guests: guests, forger, fallbacks, restarts, floods, slowest_return, lan }
+    }
+
+    fn member(&self, n: u8) -> &Member {
+        &self.members[usize::from(n) - 1]
     }
 
     /// A restart, and every second time a flood around it.
@@ -158,6 +121,21 @@ impl Soak {
         thread::sleep(SECOND);
         drop(flooder);
         self.wait_for_traffic();
+        if self.restarts.is_multiple_of(3) {
+            self.drop_udp_for_a_while();
+        }
+    }
+
+    fn drop_udp_for_a_while(&mut self) {
+        let await_encapsulation = |soak: &Self, wanted: &str| {
+            wait_until(wanted, || soak.member(ISSUER).peer(HYPERVISOR)["encapsulation"] == wanted);
+        };
+        await_encapsulation(self, "udp");
+        self.lan.drop_udp(true);
+        await_encapsulation(self, "ethernet");
+        self.wait_for_traffic();
+        self.lan.drop_udp(false);
+        self.fallbacks += 1;
     }
 
     /// Each long-lived host is the victim in turn, of each style in turn.
@@ -188,22 +166,38 @@ impl Soak {
         self.members[..STEADY].iter().map(Member::usage).collect()
     }
 
+    /// The hybrid and the classical rekeys between long-lived hosts. Only the first release's host
+    /// may make classical ones.
+    fn rekeys(&self) -> [u64; 2] {
+        let mut rekeys = [0, 0];
+        for [new, other] in PAIRS.into_iter().filter(|pair| pair.iter().all(|&n| n <= STEADY as u8)) {
+            let (peer, is_old) = (self.member(new).peer(other), other == FIRST_RELEASE);
+            assert_eq!(peer["post_quantum"], !is_old, "host{new} has {peer}");
+            rekeys[usize::from(is_old)] += peer["handshakes"].as_u64().unwrap() - 1;
+        }
+        rekeys
+    }
+
     /// Prints the totals, and checks that there was something to count.
     fn finish(mut self) {
         self.streams.iter_mut().for_each(Stream::finish);
         self.members.iter().for_each(Member::assert_alive);
         self.streams.iter().for_each(|stream| println!("{stream}"));
-        let Self { restarts, floods, slowest_return, .. } = self;
+        assert_eq!(self.issuer.status(), None, "the issuer has ended");
+        let Self { fallbacks, restarts, floods, slowest_return, .. } = self;
         let steady = &self.members[..STEADY];
         let bytes: u64 = self.streams.iter().map(Stream::bytes).sum();
-        let rekeys: u64 = steady.iter().map(Member::rekeys).sum();
+        let [hybrid, classical] = self.rekeys();
+        let renewals: usize = steady.iter().map(Member::renewals).sum();
         let refusals: u64 = steady.iter().filter_map(|one| one.status()["refusals"].as_u64()).sum();
         println!(
-            "{bytes} bytes checked, {rekeys} rekeys among the long-lived, {restarts} restarts, \
-             {floods} floods with {refusals} refusals; the longest wait for traffic after a round \
-             was {slowest_return:.1?}"
+            "{bytes} bytes checked; among the long-lived hosts {hybrid} hybrid rekeys, {classical} \
+             with the first release, and {renewals} renewals; {restarts} restarts, {fallbacks} \
+             fallbacks from UDP, {floods} floods with {refusals} refusals; the longest wait for \
+             traffic after a round was {slowest_return:.1?}"
         );
-        assert!(rekeys > 0 && refusals > 0, "the rekeys or the floods did not happen");
+        let counts = [hybrid, classical, renewals as u64, fallbacks as u64, refusals];
+        assert!(!counts.contains(&0), "one of these did not happen");
     }
 }
 
@@ -211,8 +205,8 @@ fn length() -> Duration {
     let given = env::args().skip(1).find(|argument| argument != "--bench");
     let text = given.as_deref().unwrap_or("15m");
     let length = cll_pki::parse_duration(text).ok();
-    length.filter(|length| (30..=86_400).contains(&length.as_secs())).unwrap_or_else(|| {
-        eprintln!("soak: {text:?} is not a length; give one from 30s to 24h, like 15m");
+    length.filter(|length| (60..=86_400).contains(&length.as_secs())).unwrap_or_else(|| {
+        eprintln!("soak: {text:?} is not a length; give one from 1m to 24h, like 15m");
         process::exit(2)
     })
 }

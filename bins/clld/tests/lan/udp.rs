@@ -7,9 +7,7 @@ use pnet_packet::{Packet, ipv6::Ipv6Packet, udp};
 
 use crate::{site::*, *};
 
-const DROP_UDP: &str = "nft 'add table bridge acl; \
-    add chain bridge acl forward { type filter hook forward priority 0; }; \
-    add rule bridge acl forward ether type ip6 drop'";
+
 
 #[track_caller]
 pub(crate) fn await_encapsulation(from: &Host, to: &Host, wanted: &str) {
@@ -68,15 +66,15 @@ fn datagrams_that_the_receiver_has_joined_are_cut_again() {
 fn a_connection_outlasts_a_switch_that_drops_datagrams_from_the_start_or_later() {
     let office = Office::new();
     let (alice, bob) = (&office.alice, &office.bob);
-    office.lan.on_switch(DROP_UDP);
+    office.lan.drop_udp(true);
     let _daemons = office.start();
     let stream = connect(alice, bob, ip(2).into());
     exchange(&stream, 1 << 20);
     assert_eq!(status(alice)["peers"][0]["encapsulation"], "ethernet");
 
-    office.lan.on_switch("nft flush ruleset");
+    office.lan.drop_udp(false);
     await_encapsulation(alice, bob, "udp");
-    office.lan.on_switch(DROP_UDP);
+    office.lan.drop_udp(true);
     exchange(&stream, 1 << 20);
     assert_eq!(status(alice)["peers"][0]["encapsulation"], "ethernet");
 }

@@ -156,25 +156,13 @@ impl Node {
 
     /// Makes `eth0` a port of `br0`, which takes its MAC and address.
     pub(crate) fn with_bridge(self) -> Self {
-        self.sh(&format!(
-            "ip link add br0 address {} up type bridge; ip link set eth0 master br0
-             ip -4 address flush dev eth0; ip address add {}/24 dev br0",
-            mac(self.n),
-            ip(self.n)
-        ));
+        self.add_bridge();
         self
     }
 
     /// Replaces its `eth0` with one that leads to the bridge of `host`.
     pub(crate) fn plug_into(&mut self, host: &Node) {
-        let (n, resident) = (self.n, self.spawn("sleep", &["20"]));
-        self.sh("ip link delete eth0");
-        host.sh(&format!(
-            "ip link add guest{n} up master br0 type veth peer name eth0 address {} netns {}",
-            mac(n),
-            resident.id()
-        ));
-        self.sh("echo 0 > /proc/sys/net/ipv6/conf/eth0/accept_dad; ip link set eth0 up");
+        self.host.plug_into(host);
         self.served_by = host.n;
     }
 

@@ -78,6 +78,27 @@ impl Lan {
         host
     }
 
+    /// Plugs host number `n` into the [bridge](Host::add_bridge) of `hypervisor`, without IPv6.
+    pub fn add_guest(&mut self, hypervisor: &Host, n: u8) -> Host {
+        let guest = self.add_host(n, 1500);
+        guest.sh("sysctl -q net.ipv6.conf.default.disable_ipv6=1");
+        guest.plug_into(hypervisor);
+        guest.sh(&format!("ip address add {}/24 dev eth0", ip(n)));
+        guest
+    }
+
+    /// Has the switch drop the datagrams that carry sealed frames, or pass them again.
+    pub fn drop_udp(&self, drops: bool) {
+        self.on_switch(match drops {
+            true => {
+                "nft 'add table bridge acl; \
+                 add chain bridge acl forward { type filter hook forward priority 0; }; \
+                 add rule bridge acl forward ether type ip6 drop'"
+            }
+            false => "nft delete table bridge acl",
+        });
+    }
+
     /// Runs shell commands on the switch. They must succeed.
     #[track_caller]
     pub fn on_switch(&self, script: &str) {
@@ -131,6 +152,28 @@ impl Host {
     /// Starts a program in the background, for up to `life`.
     pub fn spawn_for(&self, life: Duration, program: &str, arguments: &[&str]) -> Process {
         self.within(|| Process::spawn(program, arguments, &self.folder, life))
+    }
+
+    /// Makes `eth0` a port of `br0`, which takes over its MAC and its IPv4 address.
+    pub fn add_bridge(&self) {
+        self.sh(&format!(
+            "ip link add br0 address {} up type bridge; ip link set eth0 master br0
+             ip -4 address flush dev eth0; ip address add {}/24 dev br0",
+            mac(self.n),
+            ip(self.n)
+        ));
+    }
+
+    /// Replaces `eth0` with one that has no address, and leads to the bridge of `hypervisor`.
+    pub fn plug_into(&self, hypervisor: &Self) {
+        let (n, resident) = (self.n, self.spawn("sleep", &["20"]));
+        self.sh("ip link delete eth0");
+        hypervisor.sh(&format!(
+            "ip link add guest{n} up master br0 type veth peer name eth0 address {} netns {}",
+            mac(n),
+            resident.id()
+        ));
+        self.sh("echo 0 > /proc/sys/net/ipv6/conf/eth0/accept_dad; ip link set eth0 up");
     }
 
     /// A socket that sends any frame on `interface` and hears all of them.
