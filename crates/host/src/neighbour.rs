@@ -59,8 +59,8 @@ pub(crate) fn advertiser(frame: &[u8], target: IpAddr) -> Option<Mac> {
 }
 
 /// The link-local address that EUI-64 makes from `mac`.
-pub(crate) fn link_local(Mac([a, b, c, d, e, f]): Mac) -> Ipv6Addr {
-    [0xfe, 0x80, 0, 0, 0, 0, 0, 0, a ^ 2, b, c, 0xff, 0xfe, d, e, f].into()
+pub(crate) fn link_local(mac: Mac) -> Ipv6Addr {
+    cll_linux::datagram::link_local(&mac.0)
 }
 
 fn arp(

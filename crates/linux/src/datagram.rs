@@ -104,7 +104,8 @@ pub(crate) fn headers(
     all
 }
 
-fn link_local(mac: &[u8]) -> Ipv6Addr {
+/// The link-local EUI-64 address of the MAC that `mac` begins with.
+pub fn link_local(mac: &[u8]) -> Ipv6Addr {
     let mut octets =
         [0xfe, 0x80, 0, 0, 0, 0, 0, 0, mac[0] ^ 2, mac[1], mac[2], 0xff, 0xfe, 0, 0, 0];
     octets[13..].copy_from_slice(&mac[3..6]);
