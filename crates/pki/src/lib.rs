@@ -1,25 +1,4 @@
-//! X.509 certificates that bind a name, a MAC address and IP addresses to a key.
-//!
-//! An [`Authority`] issues a [`Certificate`] from a [`Template`], and a [`TrustBundle`] verifies
-//! it. Nothing here reads a clock, and only the `load` functions and [`files`] touch the disk.
-//!
-//! ```
-//! use cll_pki::{Authority, KeyType, PrivateKey, Role, Template, TrustBundle};
-//! use std::time::{Duration, SystemTime};
-//!
-//! let (now, year) = (SystemTime::now(), Duration::from_secs(365 * 86_400));
-//! let ca = Authority::create("Lab LAN", PrivateKey::generate(KeyType::Ed25519)?, now, 10 * year)?;
-//!
-//! let key = PrivateKey::generate(KeyType::Ed25519)?;
-//! let alice = Template::host("alice", "02:00:00:00:00:01".parse()?, ["192.0.2.1".parse()?]);
-//! let certificate = ca.issue(&alice, key.public_key(), now, year)?;
-//!
-//! let trust = TrustBundle::new([ca.certificate().clone()])?;
-//! trust.verify(&certificate, Role::Host, now)?;
-//! assert!(trust.verify(&certificate, Role::Router, now).is_err());
-//! # Ok::<(), Box<dyn std::error::Error>>(())
-//! ```
-
+#![doc = include_str!("../README.md")]
 #![forbid(unsafe_code)]
 
 mod authority;

@@ -1,31 +1,4 @@
-//! Offline proof that a document was finished before its deadline.
-//!
-//! An institution makes a [`Course`] and publishes its [`Puzzle`]. An author who cannot reach the
-//! [`Server`] runs [`solve`], which squares a hash of the document for as long as the outage
-//! lasts. Squarings cannot be spread over machines, so their number shows how long ago the
-//! document existed. A [`Term`] is a folder of such assignments with one roster.
-//!
-//! ```
-//! use cll_submit::{Check, Controls, Course, Job, Setup, Time, solve};
-//! use std::time::Duration;
-//!
-//! let folder = tempfile::tempdir()?;
-//! let deadline = Time::now().plus(Duration::from_secs(3600));
-//! let setup = Setup::new("Essay 1".parse()?, deadline, 1_000_000);
-//! let course = Course::create(&folder.path().join("course"), &setup)?;
-//!
-//! let essay = folder.path().join("essay.txt");
-//! std::fs::write(&essay, "Finished.")?;
-//! let mut job = Job::new(&essay, "Ada".parse()?);
-//! (job.duration, job.keep_awake) = (Duration::from_millis(300), false);
-//! let outcome = solve(course.puzzle(), &job, &Controls::new(), |_| {})?;
-//!
-//! let reports = course.verify(&essay, &Check::default())?;
-//! assert!(reports[0].on_time);
-//! assert_eq!(reports[0].squarings, outcome.progress.squarings);
-//! # Ok::<(), Box<dyn std::error::Error>>(())
-//! ```
-
+#![doc = include_str!("../README.md")]
 #![forbid(unsafe_code)]
 
 mod archive;
