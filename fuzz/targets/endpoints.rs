@@ -23,6 +23,8 @@ const SERVER: u8 = 254;
 const PRINTER: u8 = 9;
 const HOSTS: [u8; 5] = [ALICE, BOB, MALLORY, LAPTOP, SERVER];
 const MAX_STEPS: usize = 48;
+/// One more than the highest kind of message.
+const KINDS: u8 = 27;
 
 #[derive(Debug, Arbitrary)]
 enum Content {
@@ -108,7 +110,7 @@ impl Frame {
         let to = *pick(&HOSTS, self.to);
         let icmpv6 = |icmp: &[u8]| packets::ipv6(from, to, packets::link_local(from), 58, icmp);
         let control = |kind: u8, body: &[u8]| {
-            let header = [&[1, kind % 25][..], &(body.len() as u16).to_be_bytes()].concat();
+            let header = [&[1, kind % KINDS][..], &(body.len() as u16).to_be_bytes()].concat();
             packets::ethernet(mac(from), mac(to), ETHERTYPE, &[&header, body].concat())
         };
         self.edits.applied_to(&match &self.content {
@@ -225,7 +227,7 @@ impl Office {
             }
             Step::Forge { to, from, kind, body } => {
                 let to = to.as_ref().map_or(Mac::BROADCAST, |to| mac(host(to)));
-                let header = [&[1, kind % 25][..], &(body.len() as u16).to_be_bytes()].concat();
+                let header = [&[1, kind % KINDS][..], &(body.len() as u16).to_be_bytes()].concat();
                 let message = [&header[..], body].concat();
                 sim.inject(&packets::ethernet(mac(host(from)), to, ETHERTYPE, &message));
             }
