@@ -60,6 +60,9 @@ Examples:
     /// Close an interface; the udev rule of `clld setup` runs this
     #[command(hide = true)]
     Guard { interface: String },
+    /// List the interfaces that are closed; the package asks this before it is removed
+    #[command(hide = true)]
+    Closed,
     /// Have the network manager follow a pause; `clld pause` starts this
     #[command(hide = true)]
     FollowPause {

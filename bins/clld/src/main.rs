@@ -30,6 +30,7 @@ fn main() -> ExitCode {
         }
         Command::Setup(options) => setup::run(options),
         Command::Guard { interface } => cll_host::setup::guard(&interface).map_err(Into::into),
+        Command::Closed => setup::list_closed(),
         Command::FollowPause { folder } => setup::follow_pause(&folder.paths()),
         Command::Run { folder, interface, confirm_within } => {
             run::run(&folder, interface.as_deref(), confirm_within)

@@ -73,6 +73,10 @@ pub(crate) fn undo(paths: &Paths, interface: Option<&str>) -> Result {
     )
 }
 
+pub(crate) fn list_closed() -> Result {
+    setup::closed_interfaces()?.iter().try_for_each(print)
+}
+
 pub(crate) fn follow_pause(paths: &Paths) -> Result {
     log_to_stderr();
     Ok(setup::follow_pause(paths)?)

@@ -127,6 +127,17 @@ pub fn confirm(paths: &Paths) -> Result<bool, Error> {
     Ok(true)
 }
 
+/// The interfaces that are closed, whether or not a daemon runs. The package's removal asks this.
+pub fn closed_interfaces() -> Result<Vec<String>, Error> {
+    let (mut netlink, mut closed) = (Netlink::open()?, Vec::new());
+    for link in netlink.links()? {
+        if netlink.guard(&link)?.is_on {
+            closed.push(link.name);
+        }
+    }
+    Ok(closed)
+}
+
 /// Closes an interface to everything but CLL's frames. The udev rule calls this.
 pub fn guard(interface: &str) -> Result<(), Error> {
     let mut netlink = Netlink::open()?;
