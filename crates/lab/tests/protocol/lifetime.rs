@@ -167,5 +167,5 @@ fn a_host_that_has_closed_looks_for_nobody_any_more() {
     assert!(!sim.wire.is_empty());
     sim.wire.clear();
     sim.run_for(Duration::from_secs(5));
-    assert_eq!(sim.wire.iter().map(|frame| kind(frame)).collect::<Vec<_>>(), []);
+    assert!(sim.wire.is_empty(), "{:02x?}", sim.wire);
 }
