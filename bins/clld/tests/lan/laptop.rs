@@ -1,5 +1,7 @@
 //! Docks, Wi-Fi beside the cable, and networks without CLL.
 
+use cll_lab::packets;
+
 use crate::{guard::reboot, links::*, site::*, *};
 
 fn run(host: &Host, command: &str) -> String {
@@ -197,12 +199,45 @@ fn status_suggests_a_pause_and_only_the_user_begins_one() {
     reload(alice);
     alice.sh("ip address add 192.0.2.1/24 dev cll0");
     wait_until("it is off again", || !alice.sh("ip address").contains("192.0.2.1"));
+    alice.sh("ip route delete unreachable 192.0.2.0/24");
+    wait_until("the fence is back", || {
+        !alice.run("ip", &["route", "get", "192.0.2.2"]).status.success()
+    });
     let shows_office =
         |frame: &Vec<u8>| kind_of(frame).is_none() && cll_lab::contains(frame, &[192, 0, 2, 1]);
     assert!(!capture.finish().iter().any(shows_office));
 
     run(alice, "resume");
     home.await_protection();
+}
+
+#[test]
+fn a_pause_opens_nothing_on_top_of_the_tap_and_shows_no_certified_address() {
+    let office = Office::with(1500, |n| format!("--ip 2001:db8::{n}/64"));
+    let (alice, _daemon) = (&office.alice, start(&office.alice));
+    run(alice, "pause");
+    let (tap, wire) = (alice.raw_socket("cll0"), office.bob.raw_socket("eth0"));
+    let from = |source: &str, payload| packets::ipv6(1, 2, source.parse().unwrap(), 59, payload);
+    let outbound = [
+        packets::tagged(&packets::udp(1, 2, b"closed"), 20),
+        packets::udp(7, 2, b"closed"),
+        from("2001:db8::1", b"closed"),
+        from("2001:db8:9::1", b"passes"),
+    ];
+    let inbound = [
+        packets::tagged(&packets::udp(2, 1, b"closed"), 20),
+        packets::udp(2, 7, b"closed"),
+        packets::udp(2, 1, b"passes"),
+    ];
+    alice.sh("ip link set eth0 promisc on");
+    for (sender, frames, receiver) in [(&tap, &outbound[..], &wire), (&wire, &inbound[..], &tap)] {
+        frames.iter().for_each(|frame| sender.send(frame).unwrap());
+        wait_until("the last frame has passed", || {
+            let frame = receiver.receive(Duration::from_millis(100)).unwrap().unwrap_or_default();
+            assert!(!cll_lab::contains(&frame, b"closed"), "{frame:02x?}");
+            cll_lab::contains(&frame, b"passes")
+        });
+    }
 }
 
 #[test]

@@ -142,7 +142,7 @@ impl Engine {
     pub(super) fn admit<'a>(&mut self, frame: &'a mut [u8]) -> Option<&'a [u8]> {
         match &self.pause {
             None => self.guests.handle_inbound(&mut self.endpoint, self.now, frame),
-            Some(pause) => pause.is_on().then_some(frame),
+            Some(pause) => pause.lets_in(self.endpoint.credentials(), frame).then_some(frame),
         }
     }
 
@@ -152,7 +152,8 @@ impl Engine {
         let Some(pause) = &self.pause else {
             return self.guests.handle_outbound(&mut self.endpoint, self.now, buffer, len);
         };
-        (pause.is_on() && len + OVERHEAD <= buffer.len()).then(|| {
+        let frame = buffer.get(..len + OVERHEAD).map(|room| &room[HEADROOM..][..len])?;
+        pause.lets_out(self.endpoint.credentials(), frame).then(|| {
             buffer.copy_within(HEADROOM..HEADROOM + len, 0);
             len
         })

@@ -1,4 +1,5 @@
-//! The data path's part of a pause: looking out for a certified host, which ends it.
+//! The data path's part of a pause: which plain frames pass, and looking out for a certified host,
+//! which ends it.
 
 use std::{
     sync::{Arc, OnceLock},
@@ -7,7 +8,12 @@ use std::{
 
 use cll_linux::Waker;
 use cll_pki::Mac;
-use cll_proto::{Endpoint, HEADROOM, Now, OVERHEAD};
+use cll_proto::{Credentials, Endpoint, HEADROOM, Now, OVERHEAD};
+use pnet_packet::{
+    Packet,
+    ethernet::{EtherTypes, EthernetPacket},
+    ipv6::Ipv6Packet,
+};
 
 /// Each probe shows this host's certificate to the foreign network, so they are few.
 const PROBE_EVERY: Duration = Duration::from_secs(10);
@@ -61,6 +67,27 @@ impl Pause {
         self.end.peer().is_none()
     }
 
+    /// Whether a plain frame from the wire goes to the host. An interface on top of the TAP has a
+    /// VLAN or a MAC of its own, and keeps its protected addresses, so it stays cut off.
+    pub(super) fn lets_in(&self, host: &Credentials, frame: &[u8]) -> bool {
+        let is_for_host = |to: &[u8; 6]| *to == host.mac().0 || !Mac(*to).is_unicast();
+        self.is_on() && is_untagged(frame) && frame.first_chunk().is_some_and(is_for_host)
+    }
+
+    /// The same for a frame from the host. An open IPv6 socket goes on sending from an address that
+    /// the host has lost, which IPv4 does not.
+    pub(super) fn lets_out(&self, host: &Credentials, frame: &[u8]) -> bool {
+        let Some(frame) = EthernetPacket::new(frame) else { return false };
+        let ipv6 =
+            Ipv6Packet::new(frame.payload()).filter(|_| frame.get_ethertype() == EtherTypes::Ipv6);
+        let source =
+            ipv6.map(|packet| packet.get_source()).filter(|it| !it.is_unicast_link_local());
+        self.is_on()
+            && is_untagged(frame.packet())
+            && frame.get_source().octets() == host.mac().0
+            && source.is_none_or(|source| !host.certificate().addresses().contains(&source.into()))
+    }
+
     pub(super) fn note_cll_frame(&mut self, frame: &[u8]) {
         self.heard = frame.get(6..).and_then(<[u8]>::first_chunk).copied().map(Mac);
     }
@@ -81,6 +108,11 @@ impl Pause {
             begin_handshake(endpoint, now, mac);
         }
     }
+}
+
+fn is_untagged(frame: &[u8]) -> bool {
+    let tags = [EtherTypes::Vlan, EtherTypes::PBridge, EtherTypes::QinQ];
+    EthernetPacket::new(frame).is_some_and(|frame| !tags.contains(&frame.get_ethertype()))
 }
 
 /// The endpoint begins a handshake for any frame to a host with which it has no keys.

@@ -60,6 +60,8 @@ pub(super) fn compare(
         others.iter().any(|other| other.addr() == address.addr())
     };
     let present: Vec<IpNet> = settings.addresses().collect();
+    let unfenced = wanted.addresses.iter().map(IpNet::trunc).filter(|net| !fences.contains(net));
+    drifts.extend(unfenced.map(TapDrift::LacksFence));
     if situation.is_paused {
         // The foreign network may lease the same address, which then has a lifetime.
         let fixed = present.into_iter().filter(|own| !settings.leases().any(|lease| lease == *own));
@@ -69,8 +71,6 @@ pub(super) fn compare(
     }
     let missing = wanted.addresses.iter().filter(|address| !is_among(address, &present));
     drifts.extend(missing.copied().map(TapDrift::LacksAddress));
-    let unfenced = wanted.addresses.iter().map(IpNet::trunc).filter(|net| !fences.contains(net));
-    drifts.extend(unfenced.map(TapDrift::LacksFence));
     let neighbours: HashSet<_> = settings.neighbours().collect();
     let unpinned = wanted.neighbours.iter().filter(|entry| !neighbours.contains(entry));
     drifts.extend(unpinned.map(|&(address, mac)| TapDrift::LacksNeighbour(address, mac)));
