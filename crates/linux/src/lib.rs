@@ -31,7 +31,7 @@ pub use clock::{is_clock_synchronised, since_boot, thread_cpu_time};
 pub use error::Error;
 pub use firewall::{AddressSets, Firewall};
 #[doc(hidden)]
-pub use hardware::{has_aes_instructions, link_speed, total_memory};
+pub use hardware::{has_aes_instructions, has_checksum_offload, link_speed, total_memory};
 #[doc(hidden)]
 pub use netlink::{BridgeEntry, LinkKind};
 pub use netlink::{Guard, Link, LinkChanges, Netlink, Settings};

@@ -254,3 +254,21 @@ fn removed_filters_come_back_and_so_does_a_port_that_is_put_on_the_bridge_again(
     });
     assert_pings(&rack.guests[0], ip(PEER));
 }
+
+#[test]
+fn a_bridge_is_not_served_while_the_kernel_would_write_the_guests_checksums() {
+    let mut rack = Rack::new();
+    assert_pings(&rack.guests[0], ip(PEER));
+    rack.host.sh("ethtool -K cll0 tx off");
+    wait_until("the daemon has noticed", || {
+        rack.host.status().to_string().contains("could forge its MAC")
+    });
+    assert_cannot_ping(&rack.guests[0], ip(PEER));
+    rack.host.sh("ethtool -K cll0 tx on");
+    assert_pings(&rack.guests[0], ip(PEER));
+
+    rack = Rack::unstarted();
+    rack.host.configure("offload = false");
+    let refusal = rack.host.sh(&format!("! {CLLD} run --dir host2 --interface eth0 2>&1"));
+    assert_has(&refusal, &["would let a guest forge its MAC"]);
+}

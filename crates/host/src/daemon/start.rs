@@ -119,7 +119,6 @@ impl Startup {
         let links = Netlink::open()?.links()?;
         config.bridge = takeover::find_bridge(paths, &config, &links, link.as_ref());
         if config.bridge.is_some() && !config.offload {
-            // The kernel would then write checksums wherever a guest says, after the source filter.
             fail!(
                 "`offload = false` would let a guest forge its MAC; take it out to serve a bridge"
             );

@@ -60,6 +60,13 @@ impl BridgeReconciler {
             );
         };
         interface::check_bridge(bridge)?;
+        if !cll_linux::has_checksum_offload(tap) {
+            // The kernel would then write checksums wherever a guest says, after the source filter.
+            fail!(
+                "without checksum offload on {0} a guest could forge its MAC; run `ethtool -K {0} tx on`",
+                tap.name
+            );
+        }
 
         let is_port = |link: &&Link| link.controller == Some(bridge.index);
         let ports = links
