@@ -127,7 +127,9 @@ pub(crate) enum Kind {
     Policy(#[from] cll_pki::PolicyError),
     #[error("an invitation lasts from 1s to 90d")]
     InvitationLifetime,
-    #[error("this is not a token; copy all of what `clld cert invite` printed")]
+    #[error(
+        "this is not a token; copy the 52 characters from `cll1` on that `clld cert invite` printed"
+    )]
     Token,
 }
 

@@ -87,7 +87,13 @@ impl Soak {
                 certify(&host, n, &format!("host{n}"), if is_old { LONG_LIFE } else { SHORT_LIFE });
                 host
             });
-            members.push(Member::join(&lan, host, if is_old { &first_clld } else { CLLD }, config, life));
+            members.push(Member::join(
+                &lan,
+                host,
+                if is_old { &first_clld } else { CLLD },
+                config,
+                life,
+            ));
         }
         let serve = ["cert", "serve", "--ca", "ca", "--dir", "host1", "--valid-for", SHORT_LIFE];
         let issuer = members[usize::from(ISSUER) - 1].host.spawn_for(life, CLLD, &serve);
@@ -103,7 +109,18 @@ impl Soak {
         let forger = lan.add_pinned_host(FORGER, 1500);
         certify(&forger, FORGER, &format!("host{FORGER}"), LONG_LIFE);
         let (fallbacks, restarts, floods, slowest_return) = Default::default();
-        Self { streams, members, issuer, _guests: guests, forger, fallbacks, restarts, floods, slowest_return, lan }
+        Self {
+            streams,
+            members,
+            issuer,
+            _guests: guests,
+            forger,
+            fallbacks,
+            restarts,
+            floods,
+            slowest_return,
+            lan,
+        }
     }
 
     fn member(&self, n: u8) -> &Member {
@@ -170,7 +187,8 @@ impl Soak {
     /// may make classical ones.
     fn rekeys(&self) -> [u64; 2] {
         let mut rekeys = [0, 0];
-        for [new, other] in PAIRS.into_iter().filter(|pair| pair.iter().all(|&n| n <= STEADY as u8)) {
+        for [new, other] in PAIRS.into_iter().filter(|pair| pair.iter().all(|&n| n <= STEADY as u8))
+        {
             let (peer, is_old) = (self.member(new).peer(other), other == FIRST_RELEASE);
             assert_eq!(peer["post_quantum"], !is_old, "host{new} has {peer}");
             rekeys[usize::from(is_old)] += peer["handshakes"].as_u64().unwrap() - 1;

@@ -64,8 +64,10 @@ fn spread_among_five(earlier_bans: u32) {
     hosts.iter().for_each(|host| assert_pings(&thief, ip(host.n)));
 
     revoke(&hosts[0], STOLEN);
+    let installed_at = std::time::Instant::now();
     install_list(&hosts[0]);
     wait_until("all have ended it", || !hosts.iter().any(is_connected_to_thief));
+    println!("a list of {} keys spread in {:.2?}", earlier_bans + 1, installed_at.elapsed());
     let _returned = start(&absent);
     for host in hosts.iter().chain([&absent]) {
         wait_until_stored(host);

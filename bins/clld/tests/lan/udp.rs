@@ -7,8 +7,6 @@ use pnet_packet::{Packet, ipv6::Ipv6Packet, udp};
 
 use crate::{site::*, *};
 
-
-
 #[track_caller]
 pub(crate) fn await_encapsulation(from: &Host, to: &Host, wanted: &str) {
     wait_until(wanted, || {

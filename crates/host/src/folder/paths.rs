@@ -36,13 +36,17 @@ impl Paths {
         }
     }
 
-    /// What `--dir` means. `/etc/clld/NAME` is the folder of `clld@NAME`, which has `/var/lib/clld@NAME`
-    /// and `/run/clld@NAME`. Any other folder, and one that has a `state`, holds everything.
+    /// What `--dir` means. `/etc/clld` is the [`system`](Self::system)'s folder. `/etc/clld/NAME` is
+    /// the folder of `clld@NAME`, which has `/var/lib/clld@NAME` and `/run/clld@NAME`. Any other
+    /// folder, and one that has a `state`, holds everything.
     pub fn for_folder(folder: &Path) -> Self {
         let config = folder.canonicalize().unwrap_or_else(|_| folder.to_owned());
+        let (system, has_state) = (Self::system(), config.join("state").exists());
+        if config == system.config && !has_state {
+            return system;
+        }
         let name = config.file_name().and_then(|name| name.to_str());
-        let is_instance =
-            config.parent() == Some(&Self::system().config) && !config.join("state").exists();
+        let is_instance = config.parent() == Some(&system.config) && !has_state;
         let Some(name) = name.filter(|_| is_instance) else { return Self::in_folder(folder) };
         let [state, runtime] =
             ["/var/lib", "/run"].map(|root| format!("{root}/clld@{name}").into());
@@ -108,5 +112,19 @@ pub(crate) fn is_present(path: &Path) -> Result<bool, Error> {
     match fs::symlink_metadata(path) {
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(false),
         found => found.map(|_| true).in_file(path),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn naming_the_default_folder_finds_the_default_daemon() {
+        for (folder, runtime) in
+            [("/etc/clld", "/run/clld"), ("/etc/clld/wifi", "/run/clld@wifi"), ("a", "a/state")]
+        {
+            assert_eq!(Paths::for_folder(folder.as_ref()).runtime, Path::new(runtime));
+        }
     }
 }
