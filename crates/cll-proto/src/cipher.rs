@@ -38,6 +38,7 @@ impl Cipher {
     }
 
     /// Whether a `min_cipher` of `minimum` rules this cipher out.
+    #[doc(hidden)] // no part of the API
     pub fn is_below(self, minimum: Self) -> bool {
         self.secrecy_bits() < minimum.secrecy_bits()
     }

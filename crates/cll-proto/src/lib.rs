@@ -52,7 +52,7 @@ pub mod driver;
 mod drops;
 mod endpoint;
 mod event;
-#[doc(hidden)]
+#[doc(hidden)] // no part of the API
 pub mod fast_path;
 mod flood;
 mod handshake;
@@ -63,6 +63,7 @@ mod output;
 mod packet;
 mod policy;
 mod port_guard;
+#[doc(hidden)] // no part of the API
 pub mod probe;
 mod revocation;
 mod saved_state;
@@ -79,8 +80,6 @@ pub use cll_pki as pki;
 pub use config::{Config, ConfigError, Credentials, Defence, Legacy, Mode, PostQuantum};
 pub use drops::{DropReason, Drops};
 pub use endpoint::Endpoint;
-#[doc(hidden)]
-pub use endpoint::guests::{GuestStatus, Guests};
 pub use event::{CloseReason, Event};
 pub use flood::DefenceStatus;
 pub use ipnet::IpNet;
@@ -92,8 +91,13 @@ pub use saved_state::SavedStateError;
 #[deprecated = "use `SavedStateError`"]
 pub use saved_state::SavedStateError as MemoryError;
 pub use session::{PeerState, PeerStatus};
-pub use wire::{
-    ENROLMENT_PREFIX, ETHERTYPE, HEADROOM, MAX_ENROLMENT_LEN, MULTICAST_GROUP, OVERHEAD,
+pub use wire::{ETHERTYPE, HEADROOM, MULTICAST_GROUP, OVERHEAD};
+
+// For `cll-host` and `cll-fleet`. No part of the API.
+#[doc(hidden)]
+pub use self::{
+    endpoint::guests::{GuestStatus, Guests},
+    wire::{ENROLMENT_PREFIX, MAX_ENROLMENT_LEN},
 };
 
 #[cfg(all(doctest, feature = "tokio"))]

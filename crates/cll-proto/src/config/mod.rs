@@ -80,15 +80,16 @@ pub struct Config {
     /// multicast goes to [`MULTICAST_GROUP`](crate::MULTICAST_GROUP). Default: 1.
     pub min_protocol: u8,
     /// With 1, the endpoint sends and accepts only the messages of version 1. Default: 2.
+    #[doc(hidden)] // no part of the API
     pub max_protocol: u8,
     /// Whether the driver sends and receives sealed frames in UDP, as `clld` does.
-    #[doc(hidden)]
+    #[doc(hidden)] // no part of the API
     pub offers_udp: bool,
     /// Whether to ask peers for [`cipher`](Self::cipher) in both directions.
-    #[doc(hidden)]
+    #[doc(hidden)] // no part of the API
     pub insists_on_cipher: bool,
     /// How many handshakes one core verifies in a second.
-    #[doc(hidden)]
+    #[doc(hidden)] // no part of the API
     pub verification_rate: u32,
 }
 
@@ -178,6 +179,7 @@ impl Config {
     }
 
     /// Fails if an endpoint would refuse these settings, with these `credentials` or with any.
+    #[doc(hidden)] // no part of the API
     pub fn check_for(&self, credentials: Option<&Credentials>) -> Result<(), ConfigError> {
         let in_range = |holds: bool, key, range| {
             holds.then_some(()).ok_or(ConfigError::OutOfRange { key, range })

@@ -62,7 +62,7 @@ impl Endpoint {
     }
 
     /// Follows a change of the link's speed.
-    #[doc(hidden)]
+    #[doc(hidden)] // no part of the API
     pub fn set_offers_udp(&mut self, offers_udp: bool) {
         self.set_features(Config { offers_udp, ..self.cx.config().clone() });
     }

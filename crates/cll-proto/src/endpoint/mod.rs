@@ -136,6 +136,7 @@ impl Endpoint {
 
     /// The next address whose groups have changed, with all the groups that it is in now. A driver
     /// that keeps a firewall's sets drains this before it delivers any frame.
+    #[doc(hidden)] // no part of the API
     pub fn poll_group_change(&mut self) -> Option<(IpAddr, &[Group])> {
         self.forget_closed_members();
         self.groups.next_change()

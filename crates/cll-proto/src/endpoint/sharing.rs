@@ -10,7 +10,7 @@ use crate::{
     wire::{Ethernet, sealed},
 };
 
-#[doc(hidden)]
+#[doc(hidden)] // no part of the API
 impl Endpoint {
     /// Gives `fast_path` what it needs to seal `frame`, as far as the policy allows that.
     pub fn share(&mut self, now: Now, fast_path: &mut FastPath, frame: &[u8]) {

@@ -66,12 +66,6 @@ impl Endpoint {
         self.revocations.store().policy()
     }
 
-    /// How many unsigned hints have announced a later site policy than [`policy`](Self::policy). If
-    /// this stays above 0, the host may be cut off from those that have the later one.
-    pub fn policy_hints(&self) -> u64 {
-        self.revocations.policy_hints()
-    }
-
     /// Fails if this host holds a later list of the same CA, or one that `list` was not made from.
     pub fn check_revocation_list(&self, list: &RevocationList) -> Result<(), ListError> {
         self.revocations.store().check_succession(list)
@@ -97,14 +91,24 @@ impl Endpoint {
         hosts.filter(move |&mac| directory.lan_of(mac) != Some(lan))
     }
 
-    /// The monotonic time of the last sign that another device sends from this host's MAC.
-    pub fn port_stolen_at(&self) -> Option<Duration> {
-        self.port.stolen_at()
-    }
-
     /// The latest 16 MACs, other than the host's own, that its stack tried to send from.
     pub fn foreign_sources(&self) -> impl Iterator<Item = Mac> {
         self.conflicts.foreign_sources()
+    }
+}
+
+/// What `clld` makes its findings from. No part of the API.
+#[doc(hidden)]
+impl Endpoint {
+    /// How many unsigned hints have announced a later site policy than [`policy`](Self::policy). If
+    /// this stays above 0, the host may be cut off from those that have the later one.
+    pub fn policy_hints(&self) -> u64 {
+        self.revocations.policy_hints()
+    }
+
+    /// The monotonic time of the last sign that another device sends from this host's MAC.
+    pub fn port_stolen_at(&self) -> Option<Duration> {
+        self.port.stolen_at()
     }
 }
 

@@ -31,6 +31,7 @@ pub struct PeerStatus {
     /// Whether the keys in use came from ML-KEM as well as X25519.
     pub is_post_quantum: bool,
     /// Whether frames to the peer travel in UDP datagrams. Only `clld` sends those.
+    #[doc(hidden)] // no part of the API
     pub uses_udp: bool,
     /// The MTU of the peer's link. A host of version 1 does not tell it.
     pub link_mtu: Option<u16>,
