@@ -152,6 +152,24 @@ impl Certificate {
         self.not_after
     }
 
+    /// Whether the subject may issue certificates.
+    pub fn is_authority(&self) -> bool {
+        self.is_authority
+    }
+
+    /// Whether this is a CA that names itself as its issuer.
+    pub fn is_root(&self) -> bool {
+        self.is_authority && self.is_self_issued
+    }
+
+    pub(crate) fn typed_der(&self) -> &CertificateDer<'static> {
+        &self.der
+    }
+}
+
+/// For CLL's issuer and daemon. No part of the API.
+#[doc(hidden)]
+impl Certificate {
     /// The time from its issue to its end. The issue is ten minutes after the backdated start.
     pub fn lifetime(&self) -> Duration {
         self.not_after.duration_since(self.not_before + BACKDATE).unwrap_or_default()
@@ -170,24 +188,10 @@ impl Certificate {
         self.not_after - self.lifetime() / 4
     }
 
-    /// Whether the subject may issue certificates.
-    pub fn is_authority(&self) -> bool {
-        self.is_authority
-    }
-
-    /// Whether this is a CA that names itself as its issuer.
-    pub fn is_root(&self) -> bool {
-        self.is_authority && self.is_self_issued
-    }
-
     /// Whether `ca` signed it. This alone does not make it trusted.
     pub fn is_signed_by(&self, ca: &Self) -> bool {
         self.issuer == ca.name()
             && Signed::from_der(&self.der).is_ok_and(|signed| signed.is_by(&ca.key))
-    }
-
-    pub(crate) fn typed_der(&self) -> &CertificateDer<'static> {
-        &self.der
     }
 
     /// Checks only its dates.

@@ -42,7 +42,7 @@ pub(crate) fn load<T>(
     parse(&Zeroizing::new(read_text(path)?)).map_err(|error| error.in_file(path))
 }
 
-/// A file for [`create_all`] or [`replace_all`] to write.
+/// A file for [`create_all`] to write.
 #[derive(Clone, Copy)]
 pub struct NewFile<'a> {
     name: &'a str,
@@ -116,6 +116,7 @@ pub fn replace(path: &Path, bytes: impl AsRef<[u8]>, secret: bool) -> Result<(),
 /// renamed to `path`. No symbolic link is followed.
 ///
 /// What a crash left at `scratch` is removed first, so only one writer may use that name.
+#[doc(hidden)] // no part of the API
 pub fn replace_via<T>(
     path: &Path,
     scratch: &Path,
@@ -128,15 +129,12 @@ pub fn replace_via<T>(
     sync_parent(path).map(|()| filled)
 }
 
-/// Writes or replaces `files` in `folder`. Every file is written before any is renamed, so a full
-/// disk changes nothing. No symbolic link is followed.
-pub fn replace_all(folder: &Path, files: &[NewFile<'_>]) -> Result<(), FileError> {
-    Staged::write(folder, files)?.commit()
-}
-
-/// The first half of [`replace_all`]: files that are on the disk under temporary names. Dropping
-/// this removes them.
+/// Files that are on the disk under temporary names. Dropping this removes them.
+///
+/// Every file is written before any is renamed, so a full disk changes nothing. No symbolic link is
+/// followed.
 #[derive(Debug)]
+#[doc(hidden)] // no part of the API
 pub struct Staged {
     /// Each temporary path, and the path that it is to replace.
     renames: Vec<(PathBuf, PathBuf)>,
@@ -170,6 +168,7 @@ impl Drop for Staged {
 }
 
 /// Makes the name of a new file or folder durable, where the system has a way.
+#[doc(hidden)] // no part of the API
 pub fn sync_parent(path: &Path) -> io::Result<()> {
     if cfg!(unix) {
         let parent = path.parent().filter(|parent| !parent.as_os_str().is_empty());

@@ -8,7 +8,7 @@ pub struct Group(Box<str>);
 
 impl Group {
     /// The most groups in one certificate.
-    pub const MAX_PER_HOST: usize = 16;
+    pub(crate) const MAX_PER_HOST: usize = 16;
     pub(crate) const MAX_LEN: usize = 24;
 
     /// The name as text.

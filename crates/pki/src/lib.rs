@@ -31,6 +31,7 @@ mod extensions;
 pub mod files;
 mod group;
 mod mac;
+#[doc(hidden)] // no part of the API
 pub mod pem;
 mod policy;
 mod pool;
@@ -48,15 +49,19 @@ pub use certificate::Certificate;
 pub use error::{Error, FileError, PolicyError, VerifyError};
 pub use group::Group;
 pub use mac::Mac;
-pub use policy::{PolicyDraft, SitePolicy};
+pub use policy::SitePolicy;
 pub use pool::Pool;
 pub use private_key::{KeyType, PrivateKey};
 pub use public_key::PublicKey;
 pub use revocation::RevocationList;
 pub use role::Role;
 pub use template::Template;
-pub use time::{parse_duration, rfc3339};
+pub use time::parse_duration;
 pub use trust::TrustBundle;
+
+// For CLL's own programs. No part of the API.
+#[doc(hidden)]
+pub use self::{policy::PolicyDraft, time::rfc3339};
 
 /// The most bytes that a host's certificate and one signature by its key may take together.
 ///

@@ -66,9 +66,10 @@ struct Parsed {
 
 impl SitePolicy {
     /// The most bytes of DER.
-    pub const MAX_LEN: usize = 640 << 10;
+    const MAX_LEN: usize = 640 << 10;
 
     /// Signs `draft` with the root's own `key`, or with a key that the root certified as `signer`.
+    #[doc(hidden)] // no part of the API
     pub fn sign(
         draft: PolicyDraft<'_>,
         key: &PrivateKey,
@@ -92,7 +93,7 @@ impl SitePolicy {
         Self::from_der(&Envelope { contents, signature }.to_der().map_err(malformed)?)
     }
 
-    /// Parses up to [`MAX_LEN`](Self::MAX_LEN) bytes.
+    /// Parses up to 640 KiB.
     pub fn from_der(der: &[u8]) -> Result<Self, Error> {
         if der.len() > Self::MAX_LEN {
             return Err(malformed(format!("it is larger than {} bytes", Self::MAX_LEN)));
@@ -154,6 +155,7 @@ impl SitePolicy {
     }
 
     /// Whether it claims to be for the hosts under `root`.
+    #[doc(hidden)] // no part of the API
     pub fn names_as_root(&self, root: &Certificate) -> bool {
         root.is_root() && self.0.contents.root.as_bytes() == root.public_key().fingerprint()
     }

@@ -24,6 +24,7 @@ pub struct Template {
 
 impl Template {
     /// A key with one role, and nothing else.
+    #[doc(hidden)] // no part of the API
     pub fn with_role(name: &str, role: Role) -> Self {
         Self {
             name: name.to_owned(),

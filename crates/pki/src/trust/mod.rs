@@ -91,20 +91,6 @@ impl TrustBundle {
         }
     }
 
-    /// The CA that signed `certificate`, and those above that CA. Only signatures are checked.
-    pub fn chain_of(
-        &self,
-        certificate: &Certificate,
-    ) -> impl Iterator<Item = &Certificate> + use<'_> {
-        let chain = self.chains.iter().find(|it| certificate.is_signed_by(&it.last().certificate));
-        chain.into_iter().flat_map(Chain::certificates)
-    }
-
-    /// The root among [`chain_of`](Self::chain_of).
-    pub fn root_of(&self, certificate: &Certificate) -> Option<&Certificate> {
-        self.chain_of(certificate).find(|ca| ca.is_root())
-    }
-
     /// Checks that a root, or an intermediate below one, signed `list`.
     ///
     /// No date counts, so that neither a wrong clock nor an idle CA can undo a revocation.
@@ -117,19 +103,6 @@ impl TrustBundle {
             }
         }
         verdict
-    }
-
-    /// The [issuer ids](RevocationList::issuer_id) of the CAs whose lists count. An intermediate
-    /// whose root is not in the bundle is left out.
-    pub fn issuer_ids(&self) -> Vec<[u8; 8]> {
-        let keys =
-            self.chains.iter().map(|chain| chain.last().certificate.public_key().fingerprint());
-        keys.map(|key| std::array::from_fn(|index| key[index])).collect()
-    }
-
-    /// Whether `ca` is above `intermediate` on one of the bundle's chains.
-    pub fn is_above(&self, ca: &Certificate, intermediate: &Certificate) -> bool {
-        self.ancestors(intermediate).any(|above| above.public_key() == ca.public_key())
     }
 
     /// The bundle without the intermediates that `lists` revoke, and without the CAs below those.
@@ -169,5 +142,36 @@ impl TrustBundle {
             .take(self.certificates.len())
             .find_map(|ca| chain::check_algorithm(ca).err())
             .unwrap_or_else(|| VerifyError::UnknownIssuer(leaf.issuer().to_owned()))
+    }
+}
+
+/// For CLL's CA and daemon. No part of the API.
+#[doc(hidden)]
+impl TrustBundle {
+    /// The CA that signed `certificate`, and those above that CA. Only signatures are checked.
+    pub fn chain_of(
+        &self,
+        certificate: &Certificate,
+    ) -> impl Iterator<Item = &Certificate> + use<'_> {
+        let chain = self.chains.iter().find(|it| certificate.is_signed_by(&it.last().certificate));
+        chain.into_iter().flat_map(Chain::certificates)
+    }
+
+    /// The root among [`chain_of`](Self::chain_of).
+    pub fn root_of(&self, certificate: &Certificate) -> Option<&Certificate> {
+        self.chain_of(certificate).find(|ca| ca.is_root())
+    }
+
+    /// The [issuer ids](RevocationList::issuer_id) of the CAs whose lists count. An intermediate
+    /// whose root is not in the bundle is left out.
+    pub fn issuer_ids(&self) -> Vec<[u8; 8]> {
+        let keys =
+            self.chains.iter().map(|chain| chain.last().certificate.public_key().fingerprint());
+        keys.map(|key| std::array::from_fn(|index| key[index])).collect()
+    }
+
+    /// Whether `ca` is above `intermediate` on one of the bundle's chains.
+    pub fn is_above(&self, ca: &Certificate, intermediate: &Certificate) -> bool {
+        self.ancestors(intermediate).any(|above| above.public_key() == ca.public_key())
     }
 }
