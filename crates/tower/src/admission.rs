@@ -48,12 +48,12 @@ impl Admission {
     pub(crate) fn new(mut config: Config) -> Result<Self, ConfigError> {
         config.check()?;
         if config.secrets.is_empty() {
-            config.secrets.push(Secret::generate()?);
+            config.secrets.push(Secret::generate().map_err(ConfigError::new)?);
         }
         let mut issuing = IssuerConfig::default();
         issuing.lifetime = config.puzzle_lifetime;
-        let issuer = Issuer::new(&config.secrets[0], issuing)?;
-        issuer.set_secrets(&config.secrets[0], &config.secrets[1..])?;
+        let issuer = Issuer::new(&config.secrets[0], issuing).map_err(ConfigError::new)?;
+        issuer.set_secrets(&config.secrets[0], &config.secrets[1..]).map_err(ConfigError::new)?;
         let passes =
             config.pass.clone().map(|it| Passes::new(it, config.min_work, &config.secrets));
         Ok(Self {

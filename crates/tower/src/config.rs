@@ -29,8 +29,8 @@ pub enum Puzzles {
 #[error("{0}")]
 pub struct ConfigError(String);
 
-impl From<cll_puzzles::Error> for ConfigError {
-    fn from(error: cll_puzzles::Error) -> Self {
+impl ConfigError {
+    pub(crate) fn new(error: cll_puzzles::Error) -> Self {
         Self(error.to_string())
     }
 }
@@ -49,6 +49,7 @@ impl From<cll_puzzles::Error> for ConfigError {
 /// # Ok::<(), cll_tower::ConfigError>(())
 /// ```
 #[derive(Clone)]
+#[non_exhaustive]
 pub struct Config {
     /// When to ask for puzzles; always by default.
     pub puzzles: Puzzles,

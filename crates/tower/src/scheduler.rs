@@ -51,8 +51,9 @@ struct State {
 impl Scheduler {
     pub(crate) fn new(config: &Config) -> Result<Arc<Self>, ConfigError> {
         let &Config { concurrency, max_queued, queue_timeout, .. } = config;
-        let queue = Queue::new(max_queued, queue_timeout)?;
-        let state = State { running: 0, queue, governor: Governor::new(config.governor())? };
+        let queue = Queue::new(max_queued, queue_timeout).map_err(ConfigError::new)?;
+        let governor = Governor::new(config.governor()).map_err(ConfigError::new)?;
+        let state = State { running: 0, queue, governor };
         Ok(Arc::new(Self { concurrency, queue_timeout, state: Mutex::new(state) }))
     }
 

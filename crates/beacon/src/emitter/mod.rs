@@ -105,7 +105,8 @@ impl Emitter {
 
     /// Takes the clock as right again, however far it has jumped. A wrong clock then reveals
     /// future beacons, just as at the start.
-    pub fn reset_clock(&mut self, now: Now) {
+    #[cfg(feature = "server")]
+    pub(crate) fn reset_clock(&mut self, now: Now) {
         self.clock = PacedClock::new(now);
     }
 

@@ -42,6 +42,7 @@ impl Copies {
     }
 }
 
+#[doc(hidden)] // no part of the API
 impl Copies<Duration> {
     /// As [`Copies::new`], for a caller without a clock that states each time as the duration since
     /// a start of its choice.

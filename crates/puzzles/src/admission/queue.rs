@@ -28,6 +28,7 @@ impl<T> Queue<T> {
     }
 }
 
+#[doc(hidden)] // no part of the API
 impl<T> Queue<T, Duration> {
     /// As [`Queue::new`], for a caller without a clock that states each time as the duration since
     /// a start of its choice.
@@ -79,6 +80,7 @@ impl<T, Time: Timestamp> Queue<T, Time> {
     }
 
     /// The most work that any held request has proven.
+    #[doc(hidden)] // no part of the API
     pub fn most_work(&self) -> Option<Work> {
         self.by_rank.last_key_value().map(|(&(work, _), _)| work)
     }
