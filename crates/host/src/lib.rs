@@ -32,8 +32,6 @@ pub use address::Address;
 pub use admin::doctor::{doctor, doctor_with_peer};
 pub use admin::down::{Down, down};
 pub use admin::rollback::{Rollback, confirm};
-#[doc(hidden)]
-pub use admin::setup;
 pub use control::client::{pause, reload, resume, status};
 pub use control::status::{
     FailedHost, Failure, Flood, Guest, LegacyHost, Peer, PlainNeighbour, Revocations, Status,
@@ -41,9 +39,13 @@ pub use control::status::{
 pub use daemon::{handle::Handle, main_loop::Daemon, start::Startup};
 pub use error::Error;
 pub use findings::{Finding, Verdict};
-#[doc(hidden)]
-pub use fleet::{join::join, serve::serve_issuer};
-#[doc(hidden)]
-pub use folder::config::policy::check_policy;
 pub use folder::{config::policy::Setting, paths::Paths};
 pub use network::takeover::keep_closed;
+
+// For the commands of `clld`. No part of the API.
+#[doc(hidden)]
+pub use self::{
+    admin::setup,
+    fleet::{join::join, serve::serve_issuer},
+    folder::config::policy::check_policy,
+};

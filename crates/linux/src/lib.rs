@@ -2,7 +2,6 @@
 //!
 //! - [`Tap`] and [`PacketRing`] carry frames, and [`offload`] cuts and joins the large ones.
 //! - [`Netlink`] moves addresses and routes and puts the guard on the raw interface.
-//! - [`Firewall`] finds the rules that name an interface, and [`AddressSets`] keeps nftables sets.
 //! - [`confine`] gives up privileges.
 //! - [`sandbox`] builds private LANs in network namespaces.
 
@@ -11,7 +10,7 @@
 mod bpf;
 mod clock;
 pub mod confine;
-#[doc(hidden)]
+#[doc(hidden)] // no part of the API
 pub mod datagram;
 mod error;
 mod firewall;
@@ -27,17 +26,22 @@ mod tap;
 mod tcx;
 mod wait;
 
-pub use clock::{is_clock_synchronised, since_boot, thread_cpu_time};
+pub use clock::{since_boot, thread_cpu_time};
 pub use error::Error;
-pub use firewall::{AddressSets, Firewall};
-#[doc(hidden)]
-pub use hardware::{has_aes_instructions, link_speed, total_memory};
-#[doc(hidden)]
-pub use netlink::{BridgeEntry, LinkKind};
 pub use netlink::{Guard, Link, LinkChanges, Netlink, Settings};
 pub use packet_socket::PacketSocket;
 pub use plain_socket::PlainSocket;
-pub use ring::{Flush, PacketRing, Receiver, RingOptions, Sender};
+pub use ring::{Flush, PacketRing, Receiver, Sender};
 pub use tap::Tap;
-pub use tcx::has_tcx_program;
 pub use wait::{Interest, Order, ServiceSignals, StopSignals, Waker};
+
+// For CLL's own daemons. No part of the API.
+#[doc(hidden)]
+pub use self::{
+    clock::is_clock_synchronised,
+    firewall::{AddressSets, Firewall},
+    hardware::{has_aes_instructions, link_speed, total_memory},
+    netlink::{BridgeEntry, LinkKind},
+    ring::RingOptions,
+    tcx::has_tcx_program,
+};

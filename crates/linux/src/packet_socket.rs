@@ -32,6 +32,7 @@ impl PacketSocket {
     }
 
     /// From now on, receives only the frames whose payload begins with `prefix`.
+    #[doc(hidden)] // no part of the API
     pub fn keep_only(&self, prefix: [u8; 2]) -> Result<(), Error> {
         let matches = Field::Half(libc::ETH_HLEN as u32).is(u16::from_be_bytes(prefix));
         let filter = Program::default().rule(&[matches], ACCEPT).otherwise(REJECT);
@@ -39,6 +40,7 @@ impl PacketSocket {
     }
 
     /// Has the guard let out the frames that are sent here, whatever their EtherType.
+    #[doc(hidden)] // no part of the API
     pub fn pass_guard(&self) -> Result<(), Error> {
         self.0.set_mark(MARK).doing("mark a packet socket")
     }

@@ -29,7 +29,7 @@ impl PlainSocket {
     }
 
     /// The same, but it also leaves out the [`datagram`]s for a port.
-    #[doc(hidden)]
+    #[doc(hidden)] // no part of the API
     pub fn open_except(link: &Link, ethertype: u16, udp_port: Option<u16>) -> Result<Self, Error> {
         let mut filter = Program::default()
             .rule(&[bpf::ETHERTYPE.is(ethertype)], REJECT)
@@ -60,6 +60,7 @@ impl PlainSocket {
     }
 
     /// The frames lost to a full receive buffer since the last call.
+    #[doc(hidden)] // no part of the API
     pub fn take_overruns(&self) -> u32 {
         packet_socket::take_drops(&self.0)
     }

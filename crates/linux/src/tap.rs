@@ -46,6 +46,7 @@ impl Tap {
     /// Like [`with_offloads`](Self::with_offloads), but a new TAP has the same flags whatever the
     /// arguments are, so that a network manager's profile can match them: it is a multi-queue TAP
     /// with virtio headers.
+    #[doc(hidden)] // no part of the API
     pub fn multi_queue(name: &str, queues: u8, offload: bool) -> Result<Vec<Self>, Error> {
         Self::open(name, queues, true, offload)
     }

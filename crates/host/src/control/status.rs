@@ -113,7 +113,7 @@ pub struct Status {
     pub drops: BTreeMap<String, u64>,
     /// The SHA-256 of each public file of the folder, as the daemon last read it.
     #[serde(default)]
-    pub loaded_files: BTreeMap<String, String>,
+    pub(crate) loaded_files: BTreeMap<String, String>,
 }
 
 impl Status {

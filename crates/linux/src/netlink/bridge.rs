@@ -25,7 +25,7 @@ pub struct BridgeEntry {
     pub is_pinned: bool,
 }
 
-#[doc(hidden)]
+#[doc(hidden)] // no part of the API
 impl Netlink {
     /// Makes `link` a port of `bridge`, or of none.
     pub fn set_controller(&mut self, link: &Link, bridge: Option<&Link>) -> Result<(), Error> {

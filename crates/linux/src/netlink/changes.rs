@@ -27,6 +27,7 @@ impl LinkChanges {
     }
 
     /// Like [`open`](Self::open), but a change of a route counts too.
+    #[doc(hidden)] // no part of the API
     pub fn with_routes() -> Result<Self, Error> {
         Self::subscribe(INTERFACE_GROUPS | libc::RTMGRP_IPV4_ROUTE | libc::RTMGRP_IPV6_ROUTE)
     }
@@ -47,6 +48,7 @@ impl LinkChanges {
     /// Discards the notifications so far, and returns whether one may concern the interfaces with
     /// these `indexes`. That spares a router a full comparison for each route that it learns.
     /// `None` if there was no notification.
+    #[doc(hidden)] // no part of the API
     pub fn take(&self, indexes: &[u32]) -> Option<bool> {
         let mut is_concerned = None;
         for _ in 0..BATCH {

@@ -27,6 +27,7 @@ impl Netlink {
     }
 
     /// The networks that have a fence.
+    #[doc(hidden)] // no part of the API
     pub fn fences(&mut self) -> Result<Vec<IpNet>, Error> {
         self.dump(Message::GetRoute(RouteMessage::default()), |message| match message {
             Message::NewRoute(route)

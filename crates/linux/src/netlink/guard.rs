@@ -44,6 +44,7 @@ pub struct Guard {
     /// The guard is there, unchanged, in both directions.
     pub is_whole: bool,
     /// The guard is whole, and no other tc filter runs before it.
+    #[doc(hidden)] // no part of the API
     pub is_first: bool,
     /// There is a `clsact` qdisc.
     pub has_qdisc: bool,
@@ -81,7 +82,7 @@ impl Netlink {
     }
 
     /// Looks for the guard that [`install_port_guard`](Self::install_port_guard) makes.
-    #[doc(hidden)]
+    #[doc(hidden)] // no part of the API
     pub fn port_guard(&mut self, port: &Link) -> Result<Guard, Error> {
         self.guard_as(port, Role::BondPort)
     }
@@ -118,7 +119,7 @@ impl Netlink {
 
     /// The same for a port of a guarded bond. LACP passes too, and so do the incoming frames that
     /// go on to the bond and its guard.
-    #[doc(hidden)]
+    #[doc(hidden)] // no part of the API
     pub fn install_port_guard(&mut self, port: &Link, ethertype: u16) -> Result<(), Error> {
         self.install_as(port, ethertype, Role::BondPort)
     }

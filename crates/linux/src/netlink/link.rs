@@ -43,7 +43,7 @@ pub struct Link {
     /// Its name.
     pub name: String,
     /// Its alternative names, such as udev gives it.
-    pub alt_names: Vec<String>,
+    pub(crate) alt_names: Vec<String>,
     /// Its address, if it is an Ethernet interface.
     pub mac: Option<[u8; 6]>,
     /// The most bytes that follow an Ethernet header.
@@ -53,12 +53,16 @@ pub struct Link {
     /// Whether its cable is in. A TAP has no carrier while no process holds it.
     pub has_carrier: bool,
     /// How often it has gained or lost its carrier.
+    #[doc(hidden)] // no part of the API
     pub carrier_changes: u32,
     /// Whether it waits for authentication, as Wi-Fi does after it has associated.
+    #[doc(hidden)] // no part of the API
     pub is_dormant: bool,
     /// How many queues processes hold, if it is a multi-queue TAP.
+    #[doc(hidden)] // no part of the API
     pub held_queues: u32,
     /// Whether it is of a kind that has ports, such as a bridge or a bond, even if it has none yet.
+    #[doc(hidden)] // no part of the API
     pub takes_ports: bool,
     /// Whether it is a TAP or TUN.
     pub is_tap: bool,
@@ -69,18 +73,19 @@ pub struct Link {
     /// The index of the bridge or bond that it is a port of.
     pub controller: Option<u32>,
     /// What its driver is.
-    #[doc(hidden)]
+    #[doc(hidden)] // no part of the API
     pub kind: LinkKind,
     /// The index of the interface under a VLAN, or of a veth's other end.
-    #[doc(hidden)]
+    #[doc(hidden)] // no part of the API
     pub parent: Option<u32>,
     /// The number of the namespace that `parent` is in, unless that is ours.
-    #[doc(hidden)]
+    #[doc(hidden)] // no part of the API
     pub parent_namespace: Option<i32>,
 }
 
 impl Link {
     /// Whether `name` is its name, or one of its alternative names.
+    #[doc(hidden)] // no part of the API
     pub fn is_called(&self, name: &str) -> bool {
         self.name == name || self.alt_names.iter().any(|other| other == name)
     }
@@ -219,6 +224,7 @@ impl Netlink {
     }
 
     /// Gives a TAP a carrier, or takes it away. This came with Linux 5.0.
+    #[doc(hidden)] // no part of the API
     pub fn set_carrier(&mut self, tap: &Link, has_carrier: bool) -> Result<(), Error> {
         self.set_link(tap, vec![LinkAttribute::Carrier(has_carrier.into())])?;
         self.settle(tap)

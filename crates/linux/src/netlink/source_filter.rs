@@ -31,7 +31,7 @@ const KEY_LEN: usize = 16;
 /// A MAC, and the name of the one port from which it may come.
 type Binding = ([u8; 6], String);
 
-#[doc(hidden)]
+#[doc(hidden)] // no part of the API
 impl Netlink {
     /// The bindings that are in force on `tap`, as far as their ports still exist.
     pub fn source_bindings(&mut self, tap: &Link) -> Result<Vec<Binding>, Error> {

@@ -71,7 +71,7 @@ impl Header {
 }
 
 /// Whether the frame behind this virtio header has its checksum, and not just the start of it.
-#[doc(hidden)]
+#[doc(hidden)] // no part of the API
 pub fn has_checksum(read: &[u8]) -> bool {
     read.first().is_some_and(|flags| flags & NEEDS_CHECKSUM == 0)
 }

@@ -15,7 +15,7 @@ const SIGNATURES: [u8; 2] = [19, 29];
 
 /// A copy of `frame` that announces segments for `mtu`, if it is a SYN that announces larger ones.
 /// Unless the frame `has_checksum`, its field holds only the pseudo-header's sum and stays as it is.
-#[doc(hidden)]
+#[doc(hidden)] // no part of the API
 pub fn clamp_mss(frame: &[u8], mtu: u16, has_checksum: bool) -> Option<Vec<u8>> {
     let layout = Layout::new(frame, Transport::Tcp)?;
     let is_later_fragment = !layout.is_ipv6 && layout::word(frame, layout.ip_at + 6) & 0x1fff != 0;

@@ -46,12 +46,14 @@ impl<'a> Segmenter<'a> {
     }
 
     /// The frame as it was read, whose headers each of its segments repeats.
+    #[doc(hidden)] // no part of the API
     pub fn frame(&self) -> &'a [u8] {
         self.frame
     }
 
     /// The same data in frames of at most `max_len` bytes. Only TCP can be cut smaller, so this is
     /// `None` for anything else that is too long.
+    #[doc(hidden)] // no part of the API
     pub fn within(mut self, max_len: usize) -> Option<Self> {
         let segment_len = usize::from(self.header.segment_len);
         let longest = self.layout.map_or(usize::MAX, |layout| layout.payload_at + segment_len);

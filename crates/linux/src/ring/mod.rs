@@ -82,7 +82,7 @@ impl PacketRing {
     }
 
     /// The same with more choices. Datagrams are spread by their source ports.
-    #[doc(hidden)]
+    #[doc(hidden)] // no part of the API
     pub fn open_with(link: &Link, options: RingOptions, count: u8) -> Result<Vec<Self>, Error> {
         (0..count).map(|index| Self::open_share(link, options, (index, count))).collect()
     }

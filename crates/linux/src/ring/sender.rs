@@ -127,7 +127,7 @@ impl Sender {
     }
 
     /// The same, but with a label the frame leaves in a [`datagram`](crate::datagram).
-    #[doc(hidden)]
+    #[doc(hidden)] // no part of the API
     pub fn push_labelled(
         &mut self,
         label: Option<Label>,

@@ -67,11 +67,13 @@ impl Settings {
     }
 
     /// Whether there is an address or a route.
+    #[doc(hidden)] // no part of the API
     pub fn draws_traffic(&self) -> bool {
         !self.addresses.is_empty() || !self.routes.is_empty()
     }
 
     /// The permanent neighbours, each with its MAC.
+    #[doc(hidden)] // no part of the API
     pub fn neighbours(&self) -> impl Iterator<Item = (IpAddr, [u8; 6])> {
         self.neighbours
             .iter()
@@ -81,6 +83,7 @@ impl Settings {
     /// The same without what DHCP and router advertisements gave, and without the routes that the
     /// kernel makes for an address.
     #[must_use]
+    #[doc(hidden)] // no part of the API
     pub fn without_leases(mut self) -> Self {
         self.addresses.retain(|saved| !address::has_lifetime(saved));
         self.routes.retain(route::is_static);

@@ -36,6 +36,7 @@ impl Netlink {
     }
 
     /// The neighbours on `link` that have not answered ARP or neighbour discovery.
+    #[doc(hidden)] // no part of the API
     pub fn unresolved_neighbours(&mut self, link: &Link) -> Result<Vec<IpAddr>, Error> {
         use NeighbourState::{Failed, Incomplete};
         self.dump(Message::GetNeighbour(NeighbourMessage::default()), |message| match message {
