@@ -36,6 +36,7 @@ pub(crate) enum Kind {
 
 impl Error {
     /// Whether the refused change would be made if it were confirmed.
+    #[doc(hidden)] // no part of the API
     pub fn needs_confirmation(&self) -> bool {
         self.kind == Kind::Unconfirmed
     }

@@ -31,6 +31,7 @@ struct ExportedDocument {
     proof: Option<String>,
 }
 
+#[doc(hidden)] // no part of the API
 impl Course {
     /// Writes a ZIP archive with `submissions.csv`, and with a folder for each student or group
     /// that holds the version that counts and its proof. Returns what the CSV file lists.

@@ -36,6 +36,7 @@ pub struct Extension {
     pub confirmed: bool,
 }
 
+#[doc(hidden)] // no part of the API
 impl Course {
     /// Changes the terms, and returns a sentence that states them as they then are.
     ///

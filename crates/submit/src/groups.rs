@@ -12,6 +12,7 @@ use crate::{
 const GROUP: &[&str] = &["group", "group name", "team", "groups", "gruppe"];
 const MAX_MEMBERS: usize = 100;
 
+#[doc(hidden)] // no part of the API
 impl Course {
     /// Each group with its members, who are given as `Name (id)`.
     pub fn groups(&self) -> Result<BTreeMap<String, Vec<String>>> {

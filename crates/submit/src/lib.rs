@@ -3,7 +3,7 @@
 //! An institution makes a [`Course`] and publishes its [`Puzzle`]. An author who cannot reach the
 //! [`Server`] runs [`solve`], which squares a hash of the document for as long as the outage
 //! lasts. Squarings cannot be spread over machines, so their number shows how long ago the
-//! document existed. A [`Term`] is a folder of such assignments with one roster.
+//! document existed.
 //!
 //! ```
 //! use cll_submit::{Check, Controls, Course, Job, Setup, Time, solve};
@@ -65,23 +65,28 @@ mod verify;
 mod web;
 mod wrong_file;
 
-pub use archive::pack;
 pub use author::{Controls, Destination, Event, Job, Outcome, Progress, solve};
 pub use cll_puzzles::ModulusSize;
 pub use course::Course;
 pub use error::Error;
-pub use extension::Extension;
 pub use gui::{Gui, GuiOptions};
 pub use inspect::{Description, inspect};
 pub use name::Name;
-pub use overview::Overview;
 pub use puzzle::Puzzle;
 pub use receipt::{Anchor, Receipt};
 pub use report::{Report, to_csv};
-pub use roster::Import;
 pub use server::{Server, ServerOptions};
 pub use setup::{Setup, measure_rate};
-pub use sheet::Sheet;
-pub use term::{Term, TokenHolder};
 pub use time::Time;
 pub use verify::{Arrival, Check};
+
+// For the commands of `osrtlp`. No part of the API.
+#[doc(hidden)]
+pub use self::{
+    archive::pack,
+    extension::Extension,
+    overview::Overview,
+    roster::Import,
+    sheet::Sheet,
+    term::{Term, TokenHolder},
+};

@@ -34,6 +34,7 @@ pub(crate) struct Standing {
     pub(crate) other_versions: Vec<Report>,
 }
 
+#[doc(hidden)] // no part of the API
 impl Course {
     /// Everyone who is on the roster, has a token, is in a group or has handed in.
     pub fn overview(&self) -> Result<Overview> {

@@ -91,6 +91,7 @@ impl Gui {
     }
 
     /// Whether no other wizard was running in the same folder.
+    #[doc(hidden)] // no part of the API
     pub fn is_first(&self) -> bool {
         self.lock.is_some()
     }

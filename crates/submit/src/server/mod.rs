@@ -67,8 +67,7 @@ impl ServerOptions {
     }
 }
 
-/// Serves a [`Course`] or a [`Term`]. Whatever it has acknowledged is on the disk, so it may be
-/// killed.
+/// Serves a [`Course`]. Whatever it has acknowledged is on the disk, so it may be killed.
 pub struct Server {
     listener: Listener,
     service: Arc<Service>,
@@ -91,6 +90,7 @@ impl Server {
 
     /// Serves each assignment of a term under its folder's name, and takes up new ones as they are
     /// made. The instructor's token is in the term's `admin.token`, which is made if it is absent.
+    #[doc(hidden)] // no part of the API
     pub fn bind_term(term: &Term, options: ServerOptions) -> Result<Self> {
         if term.is_one_assignment() {
             return Self::bind(Course::open(&term.folder)?, options);

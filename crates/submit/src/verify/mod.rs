@@ -48,12 +48,14 @@ pub struct Check {
     pub author: Option<Name>,
     /// The arrival of each file, in the columns `file`, `received` and perhaps `author`. With it,
     /// a document that has no valid proof is judged by its arrival.
+    #[doc(hidden)] // no part of the API
     pub sheet: Option<Sheet>,
 }
 
 impl Check {
     /// Whether `path` holds many submissions. A ZIP archive does if it has no proof of its own, and
     /// either holds proofs or comes with a sheet.
+    #[doc(hidden)] // no part of the API
     pub fn is_bulk(&self, path: &Path) -> bool {
         let is_zip = path.extension().is_some_and(|it| it.eq_ignore_ascii_case("zip"));
         let has_proof = self.proof.is_some() || disk::with_suffix(path, proof::SUFFIX).exists();
