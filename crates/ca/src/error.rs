@@ -131,6 +131,7 @@ pub(crate) enum Kind {
     Token,
 }
 
+#[doc(hidden)] // no part of the API
 impl<T: Into<Kind>> From<T> for Error {
     fn from(kind: T) -> Self {
         Self(Box::new(kind.into()))

@@ -83,6 +83,7 @@ impl Invitation {
     }
 }
 
+#[doc(hidden)] // no part of the API
 impl Roster {
     /// An invitation for each row. It fails if any row is faulty.
     pub fn into_invitations(self) -> Result<Vec<Invitation>, Error> {
@@ -102,6 +103,7 @@ impl Roster {
     }
 }
 
+#[doc(hidden)] // no part of the API
 impl Ca {
     /// Records all of `invitations` or none, and returns their tokens and when those expire.
     pub fn invite(

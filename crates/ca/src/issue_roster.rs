@@ -66,6 +66,7 @@ impl Ca {
     ///
     /// If a row is unclear or cannot be certified, nothing is written. Once `stop` is set, it ends
     /// with whole folders only, and calling it again does the rest.
+    #[doc(hidden)] // no part of the API
     pub fn issue_new(
         &mut self,
         mut roster: Roster,

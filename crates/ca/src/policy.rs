@@ -18,6 +18,7 @@ use crate::{
     trust::is_present,
 };
 
+#[doc(hidden)] // no part of the API
 impl Ca {
     /// Fails unless this CA can [`delegate_policy`](Self::delegate_policy).
     pub fn check_is_root(&self) -> Result<(), Error> {

@@ -1,8 +1,12 @@
 //! The exchange by which a host joins a LAN or renews its certificate.
 //!
 //! It is TLS 1.3, carried in Ethernet frames as EAP-TLS is, so the host needs neither an address
-//! nor a valid certificate. An [`Issuer`] takes frames and returns frames, and a [`Client`] works
-//! over any [`Wire`]. `docs/protocol.md` in the repository has the formats.
+//! nor a valid certificate. An `Issuer` takes frames and returns frames, and a `Client` works
+//! over any `Wire`. `docs/protocol.md` in the repository has the formats.
+//!
+//! The formats are stable. This crate has no stable API: it is public only for CLL's own programs,
+//! and any release may change it.
+
 #![forbid(unsafe_code)]
 
 mod client;
@@ -14,7 +18,10 @@ mod sessions;
 mod tests;
 mod tls;
 
-pub use client::{Client, Error, Wire};
-pub use issuer::Issuer;
-pub use messages::{Ask, Parcel};
-pub use tls::Anchor;
+#[doc(hidden)]
+pub use self::{
+    client::{Client, Error, Wire},
+    issuer::Issuer,
+    messages::{Ask, Parcel},
+    tls::Anchor,
+};

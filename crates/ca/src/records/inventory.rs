@@ -39,6 +39,7 @@ pub struct Entry {
     /// Whether it is trusted.
     pub state: State,
     /// Its host's last contact with the issuer, if it renews by itself.
+    #[doc(hidden)] // no part of the API
     pub check_in: Option<CheckIn>,
 }
 
@@ -116,6 +117,7 @@ impl Inventory {
     }
 
     /// The number of the site policy in the folder.
+    #[doc(hidden)] // no part of the API
     pub fn policy_number(&self) -> Result<Option<u64>, Error> {
         let folder = self.records.file().parent().unwrap_or(Path::new("."));
         Ok(load_policy(folder)?.map(|policy| policy.number()))

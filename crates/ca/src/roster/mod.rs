@@ -21,7 +21,7 @@ use crate::{
 
 const MAX_HOSTS: usize = 10_000;
 
-/// The hosts of a CSV file, for [`Ca::issue_new`](crate::Ca::issue_new).
+/// The hosts of a CSV file, for [`Ca::issue_all`](crate::Ca::issue_all).
 #[derive(Debug)]
 pub struct Roster {
     pub(crate) file: PathBuf,
