@@ -38,23 +38,28 @@ mod verify;
 mod web;
 mod wrong_file;
 
-pub use archive::pack;
 pub use author::{Controls, Destination, Event, Job, Outcome, Progress, solve};
 pub use cll_puzzles::ModulusSize;
 pub use course::Course;
 pub use error::Error;
-pub use extension::Extension;
 pub use gui::{Gui, GuiOptions};
 pub use inspect::{Description, inspect};
 pub use name::Name;
-pub use overview::Overview;
 pub use puzzle::Puzzle;
 pub use receipt::{Anchor, Receipt};
 pub use report::{Report, to_csv};
-pub use roster::Import;
 pub use server::{Server, ServerOptions};
 pub use setup::{Setup, measure_rate};
-pub use sheet::Sheet;
-pub use term::{Term, TokenHolder};
 pub use time::Time;
 pub use verify::{Arrival, Check};
+
+// For the commands of `osrtlp`. No part of the API.
+#[doc(hidden)]
+pub use self::{
+    archive::pack,
+    extension::Extension,
+    overview::Overview,
+    roster::Import,
+    sheet::Sheet,
+    term::{Term, TokenHolder},
+};
