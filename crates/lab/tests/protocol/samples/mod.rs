@@ -1,9 +1,10 @@
-//! What version 1 sent and saved, which every later version must still take. The files are in
-//! `crates/cll-proto/tests/samples/v1`.
+//! What each release sent and saved, which every later version must still take. The files are in
+//! `crates/cll-proto/tests/samples`.
 
 mod memories;
 mod messages;
 mod record;
+mod v2;
 
 use std::fs;
 
@@ -35,9 +36,13 @@ fn alone(subject: Spec) -> Simulator {
     around(subject, [])
 }
 
-/// Plays a recording to host `n`, each frame no earlier than it was sent.
 fn play(sim: &mut Simulator, name: &str, n: u8) {
-    let text = fs::read_to_string(format!("{FOLDER}/{name}.txt")).unwrap();
+    play_from(FOLDER, sim, name, n);
+}
+
+/// Plays a recording to host `n`, each frame no earlier than it was sent.
+fn play_from(folder: &str, sim: &mut Simulator, name: &str, n: u8) {
+    let text = fs::read_to_string(format!("{folder}/{name}.txt")).unwrap();
     let fields = |line| <[&str; 3]>::try_from(Vec::from_iter(str::split(line, ' '))).unwrap();
     let lines: Vec<_> = text.lines().map(fields).collect();
     for &[millis, len, bytes] in &lines {

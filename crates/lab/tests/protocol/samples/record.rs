@@ -5,7 +5,7 @@ use cll_lab::{
     flood::{Aim, Forger, Style},
     sim::start,
 };
-use cll_pki::Mac;
+use cll_pki::{Mac, PolicyDraft, SitePolicy};
 use cll_proto::{Cipher, ETHERTYPE};
 
 use super::*;
@@ -185,6 +185,60 @@ fn floods() {
     }
 }
 
+fn version_2() {
+    let office = || started(v2::member(BOB), [v2::member(ALICE)]);
+    let sim = &mut office();
+    save("hybrid-request", listen(sim, BOB, SECOND, ask_for_bob));
+    let send = |from, to| move |sim: &mut Simulator| sim.send(from, &packets::udp(from, to, b"hi"));
+    save("udp-probe", listen(sim, BOB, SECOND, send(ALICE, BOB)));
+    save("udp-answer", listen(sim, BOB, SECOND, send(BOB, ALICE)));
+    sim.block(|_| true);
+    let keep_sending = |sim: &mut Simulator| {
+        for _ in 0..40 {
+            send(ALICE, BOB)(sim);
+            sim.run_for(MOMENT);
+        }
+    };
+    save("unreachable", first_of(UNREACHABLE, listen(sim, BOB, MOMENT, keep_sending)));
+
+    let ask = |sim: &mut Simulator| sim.send(BOB, &packets::arp_request(BOB, ALICE));
+    // The request is dated by the Advertisement, which must come at a whole millisecond as in a replay.
+    let sim = &mut office();
+    sim.block(|frame| kind(frame) == ADVERTISEMENT);
+    let (_, advertisement) = listen(sim, BOB, 2 * MS, ask).remove(0);
+    let mut heard = vec![(sim.now(BOB).monotonic, advertisement.clone())];
+    heard.extend(listen(sim, BOB, SECOND, |sim| sim.inject_at(BOB, &advertisement)));
+    save("hybrid-reply", heard);
+
+    let multicast = |sim: &mut Simulator| sim.send(ALICE, &v2::multicast());
+    save("multicast", listen(&mut office(), BOB, MOMENT, multicast));
+
+    let sim = &mut office();
+    // Without hints, it is Alice who begins.
+    sim.block(|frame| kind(frame) == INVENTORY);
+    let (ca, settings) = (cll_lab::sim::authority(0), v2::SETTINGS);
+    let root = ca.certificate();
+    let draft = PolicyDraft { root, lan: "office", number: 7, authorities: &[], settings };
+    let policy = SitePolicy::sign(draft, ca.key(), None).unwrap();
+    let sign = |sim: &mut Simulator| {
+        sim.call(ALICE, |endpoint, now| endpoint.add_policy(now, &policy)).unwrap();
+    };
+    save("policy-hint", first_of(INVENTORY, listen(sim, BOB, SECOND, sign)));
+    let mut heard = listen(sim, BOB, MOMENT, ask_for_bob);
+    heard.retain(|(_, frame)| kind(frame) != INVENTORY);
+    save("policy-offered", heard);
+
+    let ahead = v2::on_lan(5, "office").with(|spec| spec.clock_ahead = HOUR);
+    let others =
+        [v2::on_lan(ALICE, "office"), v2::on_lan(3, "lab"), Spec::new(4).version_1(), ahead];
+    let sim = &mut started(v2::on_lan(BOB, "office"), others);
+    [ALICE, 3, 4, 5].into_iter().for_each(|n| sim.connect(n, BOB));
+    assert!(arrives(sim, &packets::broadcast(5, b"early"), BOB, SECOND));
+    sim[5].spec.clock_ahead = Duration::ZERO;
+    assert!((0..5).any(|_| arrives(sim, &packets::broadcast(5, b"corrected"), BOB, SECOND)));
+    save_memory("crashed", sim, BOB);
+}
+
 /// Until Alice and Bob have a beacon.
 fn serve_beacons(sim: &mut Simulator) -> Recording {
     let (mut server, mut recording) = (beacon_server(), Vec::new());
@@ -212,5 +266,6 @@ fn record() {
     leases();
     lists();
     floods();
+    version_2();
     println!("the samples are in {OUT}");
 }
