@@ -22,6 +22,8 @@ mod registrar;
 mod renew;
 mod revoke;
 mod roster;
+#[cfg(all(test, feature = "_checkout"))]
+mod samples;
 mod token;
 mod trust;
 

@@ -1,5 +1,8 @@
 //! Hosts, issuers and impostors on a wire in memory.
 
+#[cfg(feature = "_checkout")]
+mod samples;
+
 use std::{
     collections::VecDeque,
     io,

@@ -190,3 +190,28 @@ fn version_1_of_the_records_is_read_and_continued() {
     let said = shell.ok(&format!("{issue} --floating 192.0.2.100,192.0.2.1 2>&1"));
     assert!(said.contains("192.0.2.1 of") && !said.contains("192.0.2.100 of"), "{said}");
 }
+
+#[test]
+fn version_2_of_the_records_and_a_policy_key_are_read_and_continued() {
+    let (shell, samples) =
+        (Shell::new(), concat!(env!("CARGO_MANIFEST_DIR"), "/../../crates/ca/tests/samples"));
+    shell.ok(&format!("cp -r '{samples}'/v2/* ."));
+    let json = |command: &str| serde_json::from_str::<Value>(&shell.ok(command)).unwrap();
+    for ca in ["root", "ca"] {
+        let listed = json(&format!("clld cert list --ca {ca} --json"));
+        let expected = json(&format!("cat list-{ca}.json"));
+        assert_eq!(listed.as_array().unwrap().len(), expected.as_array().unwrap().len());
+        for (listed, expected) in
+            listed.as_array().unwrap().iter().zip(expected.as_array().unwrap())
+        {
+            for (key, value) in expected.as_object().unwrap() {
+                assert_eq!(listed.get(key), Some(value), "{key}");
+            }
+        }
+    }
+    let invited = json("clld cert invite --ca ca --name desk --slaac --json");
+    let printed = json("cat invite-phone.json");
+    assert!(printed.as_object().unwrap().keys().all(|key| invited[key].is_string()), "{invited}");
+    shell.ok(&format!("clld cert policy --ca ca '{FIRST_RELEASE}/../v2/site.toml'"));
+    assert_eq!(json("clld cert list --ca ca --json")[0]["has_current_policy"], false);
+}
