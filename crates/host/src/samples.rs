@@ -1,5 +1,7 @@
 //! The files of version 1, which every later version must still read.
 
+mod v2;
+
 use std::{
     fs,
     path::{Path, PathBuf},

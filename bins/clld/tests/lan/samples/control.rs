@@ -9,7 +9,7 @@ use std::{
 use super::*;
 
 /// Answers one client for each of `answers` on a socket of host 1, and then passes its request on.
-fn stand_in(lan: &Lan, socket: &str, answers: Vec<String>) -> mpsc::Receiver<String> {
+pub(super) fn stand_in(lan: &Lan, socket: &str, answers: Vec<String>) -> mpsc::Receiver<String> {
     let folder = lan.folder().join("host1/state");
     fs::create_dir_all(&folder).unwrap();
     let (listener, (heard, requests)) =
@@ -29,7 +29,7 @@ fn recorded(names: &[&str]) -> Vec<String> {
     names.iter().map(|name| read(FILES, &format!("control/{name}.json"))).collect()
 }
 
-fn heard(requests: &mpsc::Receiver<String>) -> String {
+pub(super) fn heard(requests: &mpsc::Receiver<String>) -> String {
     requests.try_iter().collect()
 }
 

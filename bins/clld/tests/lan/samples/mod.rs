@@ -1,9 +1,10 @@
-//! What version 1 stored, answered and printed, which every later version must still honour.
+//! What each release stored, answered and printed, which every later version must still honour.
 
 mod control;
 mod record;
 mod reports;
 mod state;
+mod v2;
 
 use std::{os::unix::net::UnixStream, path::Path};
 

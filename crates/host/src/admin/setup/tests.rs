@@ -459,6 +459,25 @@ fn stored_records_are_read_and_others_are_named() {
 }
 
 #[test]
+fn the_second_releases_records_lose_no_step() {
+    for (name, interface, tap, step) in [
+        ("bond", "bond0", "cll0", "open bond0 to plaintext"),
+        ("vlan", "eth0.7", "cll-voice", "remove /etc/udev/rules.d/90-clld-voice.rules"),
+        ("bridge", "eth0", "br0", "open eth0 to plaintext"),
+        ("box", "eth0", "cll0-br", "run networkctl delete cll0-br"),
+        ("network-manager", "eth0", "cll0", "open eth0 to plaintext"),
+    ] {
+        let path = sample(&format!("v2/setup/{name}.json"));
+        let record = Record::load(&path).unwrap().unwrap();
+        assert_eq!((&*record.interface, &*record.tap), (interface, tap));
+        assert!(record.undo.iter().any(|found| found.to_string() == step), "{name}");
+        let stored: serde_json::Value = serde_json::from_slice(&fs::read(path).unwrap()).unwrap();
+        assert_eq!(serde_json::json!(record.undo), stored["undo"], "{name}");
+        assert_eq!(serde_json::json!(record.pause), stored["pause"], "{name}");
+    }
+}
+
+#[test]
 fn a_vlan_under_an_instance_is_closed_by_its_name_alone() {
     let vlan = Interface {
         name: "eth0.7".into(),
