@@ -5,6 +5,7 @@ mod browser;
 mod client;
 mod load;
 mod replicas;
+mod samples;
 mod solutions;
 
 use std::time::Duration;
