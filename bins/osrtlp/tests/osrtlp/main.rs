@@ -9,6 +9,7 @@ mod lms;
 mod outage;
 mod pages;
 mod proxies;
+mod samples;
 mod server;
 mod term;
 mod wizard;
