@@ -27,6 +27,8 @@ mod registrar;
 mod renew;
 mod revoke;
 mod roster;
+#[cfg(all(test, feature = "_checkout"))]
+mod samples;
 mod token;
 mod trust;
 
