@@ -158,9 +158,7 @@ impl Office {
         });
         let mallory = Spec::new(MALLORY).with(|spec| spec.dhcp = Spec::dhcp_client(MALLORY).dhcp);
         let specs = [Spec::new(ALICE), Spec::new(BOB), mallory, Spec::dhcp_client(LAPTOP), server];
-        let mut sim = Simulator::new(seed, specs);
-        sim.connect(MALLORY, ALICE);
-        Self { sim, is_strict: true }
+        Self { sim: Simulator::new(seed, specs), is_strict: true }
     }
 
     fn take(&mut self, step: &Step) {
@@ -175,6 +173,10 @@ impl Office {
                 sim.send(SERVER, &ack.frame(SERVER));
             }
             Step::Misbehave(frame) => {
+                let victim = host(&frame.to);
+                if victim != MALLORY && sim.peer(MALLORY, victim).is_none() {
+                    sim.connect(MALLORY, victim);
+                }
                 sim.call(MALLORY, |it, now| it.send_unchecked(now, &frame.sent_by(MALLORY)));
             }
             Step::MisbehaveInDhcp(frame) => {

@@ -1,4 +1,7 @@
-use std::time::{Duration, UNIX_EPOCH};
+use std::{
+    sync::OnceLock,
+    time::{Duration, UNIX_EPOCH},
+};
 
 use cll_pki::{
     Authority, Certificate, PrivateKey, Role, Template, TrustBundle,
@@ -16,9 +19,12 @@ pub fn start() -> Now {
 }
 
 /// The CA with this seed. Every host trusts number 0.
-pub fn authority(seed: u8) -> Authority {
-    let key = PrivateKey::from_ed25519_seed(&[!seed; 32]).unwrap();
-    Authority::create("lab", key, start().wall, 10 * YEAR).unwrap()
+pub fn authority(seed: u8) -> &'static Authority {
+    static AUTHORITIES: [OnceLock<Authority>; 256] = [const { OnceLock::new() }; 256];
+    AUTHORITIES[usize::from(seed)].get_or_init(|| {
+        let key = PrivateKey::from_ed25519_seed(&[!seed; 32]).unwrap();
+        Authority::create("lab", key, start().wall, 10 * YEAR).unwrap()
+    })
 }
 
 /// A host's part in DHCP.
