@@ -185,6 +185,7 @@ impl Office {
             Step::Plaintext(from, frame) => {
                 sim.inject(&frame.sent_by(*pick(&[PRINTER, 7, BOB, SERVER], *from)));
             }
+            Step::Replay(..) if sim.wire.is_empty() => {}
             Step::Replay(index, edits) => {
                 sim.inject(&edits.applied_to(pick::<Vec<u8>>(&sim.wire, *index)))
             }
