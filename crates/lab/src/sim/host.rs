@@ -1,4 +1,6 @@
 use std::{
+    cell::RefCell,
+    collections::BTreeMap,
     sync::OnceLock,
     time::{Duration, UNIX_EPOCH},
 };
@@ -12,6 +14,13 @@ use cll_proto::{Config, Credentials, DropReason, Endpoint, Event, Now};
 use crate::{ip, mac, packets};
 
 const YEAR: Duration = Duration::from_secs(365 * 86_400);
+
+const MAX_ISSUED: usize = 16;
+
+thread_local! {
+    /// The latest certificates by their terms. A fuzzer starts the same hosts again and again.
+    static ISSUED: RefCell<BTreeMap<String, Certificate>> = RefCell::default();
+}
 
 /// What every host's clock reads when a simulation starts, unless it is set wrong.
 pub fn start() -> Now {
@@ -108,12 +117,16 @@ impl Spec {
     fn certify(&self, template: &Template, seed: [u8; 32]) -> (Certificate, PrivateKey) {
         let (key, at) =
             (PrivateKey::from_ed25519_seed(&seed).unwrap(), start().wall + self.issued_after);
-        (
-            authority(self.authority)
-                .issue(template, key.public_key(), at, self.valid_for)
-                .unwrap(),
-            key,
-        )
+        let terms = format!("{:?}", (self.authority, template, seed, at, self.valid_for));
+        let certificate = ISSUED.with_borrow_mut(|issued| {
+            if issued.len() == MAX_ISSUED {
+                issued.clear();
+            }
+            let issue =
+                || authority(self.authority).issue(template, key.public_key(), at, self.valid_for);
+            issued.entry(terms).or_insert_with(|| issue().unwrap()).clone()
+        });
+        (certificate, key)
     }
 
     /// The certificate that it signs leases under as a DHCP server, and its key.
