@@ -58,7 +58,7 @@ struct Soak {
     streams: Vec<Stream>,
     members: Vec<Member>,
     issuer: Process,
-    _guests: [Host; 2],
+    _guests: Vec<Host>,
     forger: Host,
     fallbacks: usize,
     restarts: usize,
@@ -71,22 +71,17 @@ impl Soak {
     fn new(length: Duration) -> Self {
         let mut lan = Lan::default();
         let first_clld = env::var("FIRST_CLLD").expect("FIRST_CLLD names the first release's clld");
-        let (life, mut members) = (length + 180 * SECOND, Vec::new());
-        let hypervisor = lan.add_host(HYPERVISOR, 1500);
-        certify(&hypervisor, HYPERVISOR, "host4", SHORT_LIFE);
-        hypervisor.add_bridge();
-        let guests = GUESTS.map(|n| {
-            certify(&hypervisor, n, &format!("host4/guests/{n}"), LONG_LIFE);
-            lan.add_guest(&hypervisor, n)
-        });
-        let mut hypervisor = Some(hypervisor);
+        let (life, mut members, mut guests) = (length + 180 * SECOND, Vec::new(), Vec::new());
         for (n, config) in (1..).zip(OWN_CONFIGS) {
-            let is_old = n == FIRST_RELEASE;
-            let host = hypervisor.take_if(|_| n == HYPERVISOR).unwrap_or_else(|| {
-                let host = lan.add_pinned_host(n, 1500);
-                certify(&host, n, &format!("host{n}"), if is_old { LONG_LIFE } else { SHORT_LIFE });
-                host
-            });
+            let (host, is_old) = (lan.add_pinned_host(n, 1500), n == FIRST_RELEASE);
+            certify(&host, n, &format!("host{n}"), if is_old { LONG_LIFE } else { SHORT_LIFE });
+            if n == HYPERVISOR {
+                host.add_bridge();
+                for guest in GUESTS {
+                    certify(&host, guest, &format!("host{n}/guests/{guest}"), LONG_LIFE);
+                    guests.push(lan.add_guest(&host, guest));
+                }
+            }
             members.push(Member::join(
                 &lan,
                 host,
