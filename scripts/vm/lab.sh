@@ -14,9 +14,9 @@ wifi_mac=02:00:00:00:00:00
 sealed_datagram='ip6 and udp dst port 7209 and ether[74:4] = 0x07d00101'
 # All but the first line save time under emulation.
 kernel_options=(
-    console=ttyS0 quiet panic=-1
+    console=ttyS0 quiet panic=-1 clocksource=hpet # on a busy host, the guest misjudges the rate of the TSC
     audit=0 cryptomgr.notests i8042.noaux i8042.nokbd init_on_alloc=0 lsm=landlock mitigations=off
-    no_timer_check norandmaps nowatchdog tsc=reliable
+    no_timer_check norandmaps nowatchdog
     'initcall_blacklist=tracer_init_tracefs,trace_eval_init,init_kprobe_trace,slab_sysfs_init'
 )
 
