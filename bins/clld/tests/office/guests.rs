@@ -1,5 +1,7 @@
 //! A daemon on a bridge, and the guests that it speaks for.
 
+use std::{net::UdpSocket, time::Duration};
+
 use cll_pki::Mac;
 use serde_json::Value;
 
@@ -271,4 +273,25 @@ fn a_bridge_is_not_served_while_the_kernel_would_write_the_guests_checksums() {
     rack.host.configure("offload = false");
     let refusal = rack.host.sh(&format!("! {CLLD} run --dir host2 --interface eth0 2>&1"));
     assert_has(&refusal, &["would let a guest forge its MAC"]);
+}
+
+#[test]
+fn a_guests_broadcasts_and_multicasts_of_every_size_arrive() {
+    let rack = Rack::new();
+    let (guest, peer) = (&rack.guests[0], &rack.peer);
+    assert_pings(guest, ip(PEER));
+    let inbox = Inbox::open(peer);
+    for len in (1430..1490).chain([4000]) {
+        send_datagram(guest, ip(255), &vec![len as u8; len]);
+        assert_eq!(inbox.next(), vec![len as u8; len]);
+    }
+    let [sender, receiver] =
+        [guest, peer].map(|node| node.within(|| UdpSocket::bind("[::]:10")).unwrap());
+    receiver.set_read_timeout(Some(Duration::from_secs(20))).unwrap();
+    for len in [1422, 1423, 1452, 4000] {
+        let (sent, mut received) = ((0..len).map(|n| n as u8).collect::<Vec<_>>(), vec![0; 5000]);
+        sender.send_to(&sent, "[ff02::1]:10").unwrap();
+        let received_len = receiver.recv(&mut received).unwrap();
+        assert_eq!(received[..received_len], sent);
+    }
 }

@@ -36,12 +36,59 @@ pub(crate) fn remedy(frame: &[u8], mtu: usize) -> Option<Remedy> {
     }
     let ip = Ipv4Packet::new(packet).filter(|_| header.ethertype == EtherTypes::Ipv4.0)?;
     Some(match ip.get_flags() & Ipv4Flags::DontFragment {
-        0 => Remedy::Fragments(fragments(&ip, mtu)?.iter().map(|it| header.frame(it)).collect()),
+        0 => {
+            Remedy::Fragments(ipv4_fragments(&ip, mtu)?.iter().map(|it| header.frame(it)).collect())
+        }
         _ => Remedy::Error(back.frame(&fragmentation_needed(&ip, mtu)?)),
     })
 }
 
-fn fragments(whole: &Ipv4Packet<'_>, mtu: usize) -> Option<Vec<Vec<u8>>> {
+/// A sender heeds no ICMP error about a broadcast or multicast, so that is fragmented in any case.
+/// `id` is the identification for a packet that its sender did not mean to be fragmented.
+pub(crate) fn group_remedy(frame: &[u8], mtu: usize, id: u32) -> Option<Remedy> {
+    let (header, packet) = Ethernet::parse(frame).ok().filter(|_| mtu >= MIN_MTU)?;
+    let fragments = if header.ethertype == EtherTypes::Ipv6.0 {
+        ipv6_fragments(&Ipv6Packet::new(packet)?, mtu, id)?
+    } else {
+        let mut ip = MutableIpv4Packet::owned(packet.to_vec())
+            .filter(|_| header.ethertype == EtherTypes::Ipv4.0)?;
+        if ip.get_flags() == Ipv4Flags::DontFragment && ip.get_fragment_offset() == 0 {
+            ip.set_flags(0);
+            ip.set_identification(id as u16);
+        }
+        ipv4_fragments(&ip.to_immutable(), mtu)?
+    };
+    Some(Remedy::Fragments(fragments.iter().map(|it| header.frame(it)).collect()))
+}
+
+/// `None` if the packet has a header that each fragment would have to repeat.
+fn ipv6_fragments(whole: &Ipv6Packet<'_>, mtu: usize, id: u32) -> Option<Vec<Vec<u8>>> {
+    use IpNextHeaderProtocols::{Hopopt, Ipv6Frag, Ipv6Opts, Ipv6Route};
+    // `position` is the offset in bytes, with the flag "more fragments" as its lowest bit.
+    let (next, position, id, payload) = match whole.get_next_header() {
+        next if [Hopopt, Ipv6Opts, Ipv6Route].contains(&next) => return None,
+        next if next == Ipv6Frag => {
+            let (&[next, _, high, low, id @ ..], rest) =
+                whole.payload().split_first_chunk::<8>()?;
+            (next, u16::from_be_bytes([high, low]), id, rest)
+        }
+        next => (next.0, 0, id.to_be_bytes(), whole.payload()),
+    };
+    let step = (mtu - IPV6_HEADER_LEN - 8) & !7;
+    let fragment = |(index, piece): (usize, &[u8])| {
+        let has_more = (index + 1) * step < payload.len();
+        let position = position.checked_add((index * step) as u16)? | u16::from(has_more);
+        let header = &whole.packet()[..IPV6_HEADER_LEN];
+        let mut bytes = [header, &[next, 0], &position.to_be_bytes(), &id, piece].concat();
+        let mut ip = MutableIpv6Packet::new(&mut bytes)?;
+        ip.set_next_header(Ipv6Frag);
+        ip.set_payload_length(8 + piece.len() as u16);
+        Some(bytes)
+    };
+    payload.chunks(step).enumerate().map(fragment).collect()
+}
+
+fn ipv4_fragments(whole: &Ipv4Packet<'_>, mtu: usize) -> Option<Vec<Vec<u8>>> {
     let header = whole.packet().get(..usize::from(whole.get_header_length()) * 4)?;
     let (payload, step) = (whole.payload(), (mtu - header.len()) & !7);
     let fragment = |(index, piece): (usize, &[u8])| {

@@ -98,7 +98,12 @@ impl Guests {
     }
 
     fn send_oversized(&mut self, host: &mut Endpoint, now: Now, header: Ethernet, frame: &[u8]) {
-        match oversize::remedy(frame, host.cx.max_frame_len() - ETHERNET_LEN - OVERHEAD) {
+        let mtu = host.cx.max_frame_len() - ETHERNET_LEN - OVERHEAD;
+        let remedy = match header.destination.is_unicast() {
+            true => oversize::remedy(frame, mtu),
+            false => oversize::group_remedy(frame, mtu, u32::from_be_bytes(host.cx.random())),
+        };
+        match remedy {
             Some(Remedy::Fragments(fragments)) => {
                 for fragment in fragments {
                     let mut buffer = sealed::with_room(&fragment);
@@ -111,9 +116,7 @@ impl Guests {
                 }
             }
             remedy => {
-                if let (Some(Remedy::Error(error)), true) =
-                    (remedy, header.destination.is_unicast())
-                {
+                if let Some(Remedy::Error(error)) = remedy {
                     let _ = host.cx.out.deliver(error);
                 }
                 host.cx.out.drops.add(DropReason::TooLarge, 1);
