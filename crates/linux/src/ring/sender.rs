@@ -65,6 +65,8 @@ struct Queue {
     /// In `ready`, and in the batch that is being sent.
     frames: usize,
     refused: u32,
+    /// The interface's queue was seen to hold none of our frames, and none has been sent since.
+    is_drained: bool,
     window: SendWindow,
     /// Packet sockets take joined datagrams since Linux 6.2.
     may_join: bool,
@@ -83,8 +85,15 @@ impl Sender {
         }
         let batch = || Batch::new(link.mtu.min(u16::MAX.into()) as usize + SLOT_SLACK);
         let (bytes, spare) = (window.bytes(), (1..BATCHES).map(|_| batch()).collect());
-        let queue =
-            Queue { ready: VecDeque::new(), spare, frames: 0, refused: 0, window, may_join: true };
+        let queue = Queue {
+            ready: VecDeque::new(),
+            spare,
+            frames: 0,
+            refused: 0,
+            is_drained: false,
+            window,
+            may_join: true,
+        };
         let shared = Shared {
             socket,
             interface: link.index,
@@ -286,6 +295,7 @@ impl Shared {
             Ok(messages) => {
                 let (frames, bytes) = batch.advance(messages);
                 queue.frames -= frames;
+                queue.is_drained = false;
                 queue.window.on_sent(bytes);
                 return Ok(());
             }
@@ -305,6 +315,8 @@ impl Shared {
                 queue.window.on_overflow();
                 return Err(error);
             }
+            // They may have left since the refusal, so only a second one shows that there is no room.
+            libc::ENOBUFS if !queue.is_drained => queue.is_drained = true,
             libc::ENOBUFS | libc::EINVAL | libc::EMSGSIZE | libc::ENOMEM => {
                 let (frames, _) = batch.advance(1);
                 queue.frames -= frames;
