@@ -1,4 +1,7 @@
-use std::net::{TcpStream, UdpSocket};
+use std::{
+    io::{Read, Write},
+    net::{TcpStream, UdpSocket},
+};
 
 use super::*;
 
@@ -113,8 +116,8 @@ fn servers_with_copies_of_one_folder_agree() {
 #[test]
 fn junk_and_idle_connections_keep_nobody_out() {
     let site = Site::new("--period 10m");
-    let server = site.serve(DNS);
-    let _idle = site.host.within(|| {
+    let _server = site.serve(DNS);
+    let idle = site.host.within(|| {
         let socket = UdpSocket::bind("0.0.0.0:0").unwrap();
         let query = b"\x12\x34\0\0\0\x01\0\0\0\0\0\x01\x06beacon\x07example\0\0\x10\0\x01\
                       \0\0\x29\x04\xd0\0\0\0\0\0\0";
@@ -126,9 +129,19 @@ fn junk_and_idle_connections_keep_nobody_out() {
                 socket.send_to(&mangled, "192.0.2.1:53").unwrap();
             }
         }
-        [(); 150].map(|()| TcpStream::connect("192.0.2.1:53").unwrap())
+        // Each connection has one query answered, so the server has accepted it before the next.
+        [(); 150].map(|()| {
+            let mut stream = TcpStream::connect("192.0.2.1:53").unwrap();
+            stream.set_read_timeout(Some(Duration::from_secs(20))).unwrap();
+            stream.write_all(&[&[0, query.len() as u8][..], query].concat()).unwrap();
+            let mut len = [0; 2];
+            stream.read_exact(&mut len).unwrap();
+            stream.read_exact(&mut vec![0; u16::from_be_bytes(len).into()]).unwrap();
+            stream.set_nonblocking(true).unwrap();
+            stream
+        })
     });
-    let threads = fs::read_dir(format!("/proc/{}/task", server.id())).unwrap().count();
-    assert!(threads <= 64 + 8, "{threads}");
+    let open = idle.iter().filter(|stream| stream.peek(&mut [0]).is_err()).count();
+    assert!(open <= 64 + 8, "{open}");
     assert_eq!(site.get(DNS), 1);
 }
