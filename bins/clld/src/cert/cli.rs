@@ -190,7 +190,7 @@ Example:
         after_help = "Examples:\n  clld cert inspect alice/host.crt\n  clld cert inspect ca/revoked.crl"
     )]
     Inspect {
-        /// A certificate, bundle, revocation list, key or dhcp.secret
+        /// A certificate, bundle, revocation list, site policy, key or dhcp.secret
         file: PathBuf,
         /// Print JSON: one object for each item in the file
         #[arg(long)]
@@ -204,7 +204,7 @@ Examples:
   clld cert verify --ca ca alice/host.crt
   clld cert verify --ca ca laptop/dhcp.secret")]
     Verify {
-        /// A certificate, revocation list, key or dhcp.secret
+        /// A certificate, revocation list, site policy, key or dhcp.secret
         file: PathBuf,
         /// A bundle of CAs, or a folder with one as ca.crt [default: the file's folder]
         #[arg(long, value_name = "PATH")]

@@ -6,7 +6,7 @@ use std::{
 };
 
 use cll_pki::{
-    Certificate, PrivateKey, PublicKey, RevocationList, Role,
+    Certificate, PrivateKey, PublicKey, RevocationList, Role, SitePolicy,
     dhcp::{ClientKey, MasterKey},
     rfc3339,
 };
@@ -19,6 +19,7 @@ use crate::{Result, list, table};
 pub(super) enum Item {
     Certificate(Box<Certificate>),
     List(RevocationList),
+    Policy(SitePolicy),
     MasterKey(MasterKey),
     ClientKey(ClientKey),
     /// A public key, or the public half of a private one.
@@ -34,7 +35,7 @@ impl Item {
     /// Everything of the first kind that the file holds. There is at least one.
     pub(super) fn load_all(file: &Path) -> Result<Vec<Self>> {
         type Loader = fn(&Path) -> std::result::Result<Vec<Item>, cll_pki::FileError>;
-        let loaders: [Loader; 6] = [
+        let loaders: [Loader; 7] = [
             |file| {
                 Ok(Certificate::load_all(file)?
                     .into_iter()
@@ -43,6 +44,7 @@ impl Item {
                     .collect())
             },
             |file| Ok(RevocationList::load_all(file)?.into_iter().map(Self::List).collect()),
+            |file| Ok(vec![Self::Policy(SitePolicy::load(file)?)]),
             |file| Ok(MasterKey::load_all(file)?.into_iter().map(Self::MasterKey).collect()),
             |file| Ok(vec![Self::ClientKey(ClientKey::load(file)?)]),
             |file| Ok(vec![Self::Key(PrivateKey::load(file)?.public_key().clone())]),
@@ -60,8 +62,10 @@ impl Item {
                 },
             }
         }
-        let missing =
-            || cll_pki::Error::MissingPem("certificate, revocation list or key").in_file(file);
+        let missing = || {
+            cll_pki::Error::MissingPem("certificate, revocation list, site policy or key")
+                .in_file(file)
+        };
         Err(too_large.unwrap_or_else(missing).into())
     }
 
@@ -84,6 +88,17 @@ impl Item {
                         .map(|key| ("revoked", format!("SHA-256 {}", hex::encode(key)))),
                 );
                 ("revocation list", rows)
+            }
+            Self::Policy(policy) => {
+                let mut rows = vec![
+                    ("lan", format!("{:?}", policy.lan())),
+                    ("number", policy.number().to_string()),
+                ];
+                rows.extend(policy.authorities().map(|ca| ("CA", ca.name().to_owned())));
+                // The file is not verified, so its text must not steer the terminal.
+                let lines = policy.settings().lines();
+                rows.extend(lines.map(|line| ("setting", line.replace(char::is_control, " "))));
+                ("site policy", rows)
             }
             Self::MasterKey(key) => ("DHCP master key", vec![("id", hex::encode(key.id()))]),
             Self::ClientKey(key) => (
@@ -112,6 +127,13 @@ impl Item {
                 "issuer_id": hex::encode(revoked.issuer_id()),
                 "number": revoked.number(),
                 "keys_sha256": revoked.keys().iter().map(hex::encode).collect::<Vec<_>>(),
+            }),
+            Self::Policy(policy) => json!({
+                "kind": "site_policy",
+                "lan": policy.lan(),
+                "number": policy.number(),
+                "authorities": policy.authorities().map(certificate_json).collect::<Vec<_>>(),
+                "settings": policy.settings(),
             }),
             Self::MasterKey(key) => {
                 json!({"kind": "dhcp_master_key", "master_id": hex::encode(key.id())})

@@ -72,6 +72,20 @@ impl Checker<'_> {
                     list.issuer()
                 ))
             }
+            Item::Policy(policy) => {
+                let authorities = self.trust.bundle().certificates();
+                let root = authorities.iter().find(|ca| policy.names_as_root(ca));
+                let root = root.ok_or("it is for the hosts of a root that the bundle lacks")?;
+                policy.verify(root)?;
+                if policy.is_revoked_by(self.trust.lists()) {
+                    return Err("the key that signed it has been revoked".into());
+                }
+                without_end(format!(
+                    "policy number {} of {:?} is trusted",
+                    policy.number(),
+                    root.name()
+                ))
+            }
             Item::Key(key) => {
                 let file = self.file.with_extension("crt");
                 let certificate = Certificate::load(&file)?;

@@ -4,6 +4,7 @@ mod dhcp;
 mod existing_ca;
 mod intermediate;
 mod issue;
+mod policy;
 mod records;
 mod renew;
 mod revoke;
