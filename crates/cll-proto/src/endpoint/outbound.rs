@@ -154,7 +154,8 @@ impl Endpoint {
     /// Fragments a packet that the peer's link cannot carry, or tells our stack the peer's MTU.
     fn send_oversized(&mut self, mac: Mac, frame: &[u8]) -> Result {
         let limit = self.peers.get(mac).and_then(|peer| peer.max_frame_len()).unwrap_or(0);
-        match oversize::remedy(frame, limit.saturating_sub(ETHERNET_LEN + OVERHEAD)) {
+        let mtu = limit.saturating_sub(ETHERNET_LEN + OVERHEAD);
+        match oversize::remedy(frame, mtu, || self.cx.random()) {
             Some(Remedy::Fragments(fragments)) => {
                 fragments.iter().for_each(|fragment| self.send_copy(mac, fragment));
                 Ok(())

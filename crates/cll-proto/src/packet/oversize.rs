@@ -28,33 +28,29 @@ pub(crate) enum Remedy {
 }
 
 /// `None` if the frame holds no IP packet.
-pub(crate) fn remedy(frame: &[u8], mtu: usize) -> Option<Remedy> {
+///
+/// A sender heeds no ICMP error about a broadcast or multicast, so that is fragmented in any case.
+/// `new_id` gives the identification for a packet that its sender did not mean to be fragmented.
+pub(crate) fn remedy(frame: &[u8], mtu: usize, new_id: impl FnOnce() -> [u8; 4]) -> Option<Remedy> {
     let (header, packet) = Ethernet::parse(frame).ok().filter(|_| mtu >= MIN_MTU)?;
     let back = Ethernet { destination: header.source, source: header.destination, ..header };
-    if header.ethertype == EtherTypes::Ipv6.0 {
-        return Some(Remedy::Error(back.frame(&packet_too_big(&Ipv6Packet::new(packet)?, mtu)?)));
-    }
-    let ip = Ipv4Packet::new(packet).filter(|_| header.ethertype == EtherTypes::Ipv4.0)?;
-    Some(match ip.get_flags() & Ipv4Flags::DontFragment {
-        0 => {
-            Remedy::Fragments(ipv4_fragments(&ip, mtu)?.iter().map(|it| header.frame(it)).collect())
-        }
-        _ => Remedy::Error(back.frame(&fragmentation_needed(&ip, mtu)?)),
-    })
-}
-
-/// A sender heeds no ICMP error about a broadcast or multicast, so that is fragmented in any case.
-/// `id` is the identification for a packet that its sender did not mean to be fragmented.
-pub(crate) fn group_remedy(frame: &[u8], mtu: usize, id: u32) -> Option<Remedy> {
-    let (header, packet) = Ethernet::parse(frame).ok().filter(|_| mtu >= MIN_MTU)?;
+    let is_unicast = header.destination.is_unicast();
     let fragments = if header.ethertype == EtherTypes::Ipv6.0 {
-        ipv6_fragments(&Ipv6Packet::new(packet)?, mtu, id)?
+        let ip = Ipv6Packet::new(packet)?;
+        if is_unicast {
+            return Some(Remedy::Error(back.frame(&packet_too_big(&ip, mtu)?)));
+        }
+        ipv6_fragments(&ip, mtu, new_id())?
     } else {
         let mut ip = MutableIpv4Packet::owned(packet.to_vec())
             .filter(|_| header.ethertype == EtherTypes::Ipv4.0)?;
+        if is_unicast && ip.get_flags() & Ipv4Flags::DontFragment != 0 {
+            let error = fragmentation_needed(&ip.to_immutable(), mtu)?;
+            return Some(Remedy::Error(back.frame(&error)));
+        }
         if ip.get_flags() == Ipv4Flags::DontFragment && ip.get_fragment_offset() == 0 {
             ip.set_flags(0);
-            ip.set_identification(id as u16);
+            ip.set_identification(u32::from_be_bytes(new_id()) as u16);
         }
         ipv4_fragments(&ip.to_immutable(), mtu)?
     };
@@ -62,7 +58,7 @@ pub(crate) fn group_remedy(frame: &[u8], mtu: usize, id: u32) -> Option<Remedy> 
 }
 
 /// `None` if the packet has a header that each fragment would have to repeat.
-fn ipv6_fragments(whole: &Ipv6Packet<'_>, mtu: usize, id: u32) -> Option<Vec<Vec<u8>>> {
+fn ipv6_fragments(whole: &Ipv6Packet<'_>, mtu: usize, id: [u8; 4]) -> Option<Vec<Vec<u8>>> {
     use IpNextHeaderProtocols::{Hopopt, Ipv6Frag, Ipv6Opts, Ipv6Route};
     // `position` is the offset in bytes, with the flag "more fragments" as its lowest bit.
     let (next, position, id, payload) = match whole.get_next_header() {
@@ -72,7 +68,7 @@ fn ipv6_fragments(whole: &Ipv6Packet<'_>, mtu: usize, id: u32) -> Option<Vec<Vec
                 whole.payload().split_first_chunk::<8>()?;
             (next, u16::from_be_bytes([high, low]), id, rest)
         }
-        next => (next.0, 0, id.to_be_bytes(), whole.payload()),
+        next => (next.0, 0, id, whole.payload()),
     };
     let step = (mtu - IPV6_HEADER_LEN - 8) & !7;
     let fragment = |(index, piece): (usize, &[u8])| {

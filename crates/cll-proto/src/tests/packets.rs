@@ -6,6 +6,7 @@ use super::*;
 use crate::{
     DropReason::{self, Malformed, NotARouter, UnprotectedProtocol},
     identity::AddressOwner,
+    packet::oversize::{Remedy, remedy},
     policy::{Lan, addresses::check_frame},
 };
 
@@ -129,5 +130,26 @@ proptest! {
             frame.get_mut(at).into_iter().for_each(|old| *old = byte);
         }
         prop_assert!(verdict(&frame, false).is_err() || frame[12] == 0x81);
+    }
+
+    #[test]
+    fn however_it_is_damaged_an_oversized_frames_fragments_fit_and_a_group_gets_no_error(
+        sample in any::<prop::sample::Index>(),
+        changes in vec((14..70usize, 0..=255u8), 0..4),
+        is_group: bool,
+        mtu in 0..300usize,
+    ) {
+        let mut frame = sample.get(&samples()).0.clone();
+        frame.resize(400, 0);
+        frame[0] |= u8::from(is_group);
+        // This adds 256 to the packet's length.
+        let length_at = if frame[12] == 0x86 { 18 } else { 16 };
+        frame[length_at] = 1;
+        changes.into_iter().for_each(|(at, byte)| frame[at] = byte);
+        match remedy(&frame, mtu, || [7; 4]) {
+            Some(Remedy::Fragments(all)) => prop_assert!(all.iter().all(|it| it.len() <= 14 + mtu)),
+            Some(Remedy::Error(_)) => prop_assert!(!is_group),
+            None => {}
+        }
     }
 }

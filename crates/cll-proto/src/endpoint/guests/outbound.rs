@@ -99,11 +99,7 @@ impl Guests {
 
     fn send_oversized(&mut self, host: &mut Endpoint, now: Now, header: Ethernet, frame: &[u8]) {
         let mtu = host.cx.max_frame_len() - ETHERNET_LEN - OVERHEAD;
-        let remedy = match header.destination.is_unicast() {
-            true => oversize::remedy(frame, mtu),
-            false => oversize::group_remedy(frame, mtu, u32::from_be_bytes(host.cx.random())),
-        };
-        match remedy {
+        match oversize::remedy(frame, mtu, || host.cx.random()) {
             Some(Remedy::Fragments(fragments)) => {
                 for fragment in fragments {
                     let mut buffer = sealed::with_room(&fragment);
