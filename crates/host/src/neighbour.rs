@@ -58,11 +58,6 @@ pub(crate) fn advertiser(frame: &[u8], target: IpAddr) -> Option<Mac> {
     (advertised == target).then(|| Mac(ethernet.get_source().octets()))
 }
 
-/// The link-local address that EUI-64 makes from `mac`.
-pub(crate) fn link_local(mac: Mac) -> Ipv6Addr {
-    cll_linux::datagram::link_local(&mac.0)
-}
-
 fn arp(
     operation: ArpOperation,
     sender: (Mac, Ipv4Addr),
@@ -85,7 +80,7 @@ fn arp(
 fn neighbour_solicitation(mac: Mac, target: Ipv6Addr) -> Vec<u8> {
     let [.., a, b, c] = target.octets();
     let group = Ipv6Addr::from([0xff, 2, 0, 0, 0, 0, 0, 0, 0, 0, 0, 1, 0xff, a, b, c]);
-    let source = link_local(mac);
+    let source = cll_linux::datagram::link_local(&mac.0);
 
     let mut icmp = MutableNeighborSolicitPacket::owned(vec![0; SOLICITATION_LEN]).expect(SIZED);
     icmp.set_icmpv6_type(Icmpv6Types::NeighborSolicit);

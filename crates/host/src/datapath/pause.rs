@@ -70,20 +70,20 @@ impl Pause {
     /// Whether a plain frame from the wire goes to the host. An interface on top of the TAP has a
     /// VLAN or a MAC of its own, and keeps its protected addresses, so it stays cut off.
     pub(super) fn lets_in(&self, host: &Credentials, frame: &[u8]) -> bool {
-        let is_for_host = |to: &[u8; 6]| *to == host.mac().0 || !Mac(*to).is_unicast();
-        self.is_on() && is_untagged(frame) && frame.first_chunk().is_some_and(is_for_host)
+        let is_for_host = |to| to == host.mac().0 || !Mac(to).is_unicast();
+        self.is_on()
+            && untagged(frame).is_some_and(|frame| is_for_host(frame.get_destination().octets()))
     }
 
     /// The same for a frame from the host. An open IPv6 socket goes on sending from an address that
     /// the host has lost, which IPv4 does not.
     pub(super) fn lets_out(&self, host: &Credentials, frame: &[u8]) -> bool {
-        let Some(frame) = EthernetPacket::new(frame) else { return false };
+        let Some(frame) = untagged(frame) else { return false };
         let ipv6 =
             Ipv6Packet::new(frame.payload()).filter(|_| frame.get_ethertype() == EtherTypes::Ipv6);
         let source =
             ipv6.map(|packet| packet.get_source()).filter(|it| !it.is_unicast_link_local());
         self.is_on()
-            && is_untagged(frame.packet())
             && frame.get_source().octets() == host.mac().0
             && source.is_none_or(|source| !host.certificate().addresses().contains(&source.into()))
     }
@@ -110,9 +110,9 @@ impl Pause {
     }
 }
 
-fn is_untagged(frame: &[u8]) -> bool {
+fn untagged(frame: &[u8]) -> Option<EthernetPacket<'_>> {
     let tags = [EtherTypes::Vlan, EtherTypes::PBridge, EtherTypes::QinQ];
-    EthernetPacket::new(frame).is_some_and(|frame| !tags.contains(&frame.get_ethertype()))
+    EthernetPacket::new(frame).filter(|frame| !tags.contains(&frame.get_ethertype()))
 }
 
 /// The endpoint begins a handshake for any frame to a host with which it has no keys.

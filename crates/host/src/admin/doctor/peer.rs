@@ -2,6 +2,7 @@
 
 use std::{net::IpAddr, time::SystemTime};
 
+use cll_linux::datagram::link_local;
 use cll_linux::{Link, Netlink};
 use cll_pki::{Certificate, Mac, Role, VerifyError};
 use cll_proto::{Endpoint, OVERHEAD};
@@ -12,7 +13,6 @@ use crate::{
     error::{Error, fail},
     findings::{Finding, Kind, Verdict},
     folder::Folder,
-    neighbour,
 };
 
 /// How many hosts are asked for their certificates: enough to judge the LAN, or to find one host.
@@ -190,7 +190,7 @@ impl<'a> Host<'a> {
     fn is_owner(&self, certificate: &Certificate, address: IpAddr) -> bool {
         let Some(mac) = certificate.mac() else { return false };
         let interface_id = |address: std::net::Ipv6Addr| address.to_bits() as u64;
-        let is_eui64 = matches!(address, IpAddr::V6(v6) if interface_id(v6) == interface_id(neighbour::link_local(mac)));
+        let is_eui64 = matches!(address, IpAddr::V6(v6) if interface_id(v6) == interface_id(link_local(&mac.0)));
         let mut peers = self.status.peers.iter().filter(|peer| peer.mac == mac.to_string());
         certificate.addresses().contains(&address)
             || is_eui64
