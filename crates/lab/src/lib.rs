@@ -17,6 +17,7 @@ pub mod sim;
 use std::net::Ipv4Addr;
 
 use cll_pki::Mac;
+use serde_json::Value;
 
 /// The MAC of host number `n`.
 pub fn mac(n: u8) -> Mac {
@@ -31,4 +32,18 @@ pub fn ip(n: u8) -> Ipv4Addr {
 /// Whether `needle` occurs in `bytes`.
 pub fn contains(bytes: &[u8], needle: &[u8]) -> bool {
     bytes.windows(needle.len()).any(|window| window == needle)
+}
+
+/// Checks that the report `new` says all that `old` did. It may have more fields.
+pub fn assert_says_all(new: &Value, old: &Value, path: &str) {
+    match (new, old) {
+        (Value::Object(new), Value::Object(old)) => old.iter().for_each(|(name, old)| {
+            let path = format!("{path}/{name}");
+            assert_says_all(new.get(name).unwrap_or_else(|| panic!("no {path}")), old, &path);
+        }),
+        (Value::Array(new), Value::Array(old)) if new.len() == old.len() => {
+            new.iter().zip(old).for_each(|(new, old)| assert_says_all(new, old, path));
+        }
+        _ => assert_eq!(new, old, "{path}"),
+    }
 }

@@ -6,33 +6,29 @@ const REPORTS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/samples/v2");
 const TERM: &str =
     concat!(env!("CARGO_MANIFEST_DIR"), "/../../crates/submit/tests/samples/v2/term");
 
-fn says_all(new: &Value, old: &Value) -> bool {
-    match (new, old) {
-        (Value::Object(new), Value::Object(old)) => {
-            old.iter().all(|(name, old)| new.get(name).is_some_and(|new| says_all(new, old)))
-        }
-        (Value::Array(new), Value::Array(old)) => {
-            new.len() == old.len() && new.iter().zip(old).all(|(new, old)| says_all(new, old))
-        }
-        _ => new == old,
-    }
-}
-
-#[test]
-fn the_reports_on_a_term() {
+fn desk_with_samples() -> Desk {
     let desk = Desk::new();
     desk.ok(&format!("cp -r '{TERM}' '{REPORTS}'/* ."));
     for name in ["term/roster", "term/essay/store/submissions"] {
         let database = rusqlite::Connection::open(desk.path(&format!("{name}.db"))).unwrap();
         database.execute_batch(&desk.read(&format!("{name}.sql"))).unwrap();
     }
+    desk
+}
+
+fn assert_keeps_columns(new: &str, old: &str) {
+    assert_eq!(new.lines().count(), old.lines().count(), "{new}");
+    assert!(new.lines().zip(old.lines()).all(|(new, old)| new.starts_with(old)), "{new}");
+}
+
+#[test]
+fn the_reports_on_a_term() {
+    let desk = desk_with_samples();
     for (name, command) in [
         ("students.csv", "list --dir term/essay --students"),
         ("tokens.csv", "token --dir term --list"),
     ] {
-        let (new, old) = (desk.ok(&format!("osrtlp {command} --csv")), desk.read(name));
-        assert_eq!(new.lines().count(), old.lines().count(), "{new}");
-        assert!(new.lines().zip(old.lines()).all(|(new, old)| new.starts_with(old)), "{new}");
+        assert_keeps_columns(&desk.ok(&format!("osrtlp {command} --csv")), &desk.read(name));
     }
     for (name, command) in [
         ("students.json", "list --dir term/essay --students"),
@@ -42,6 +38,26 @@ fn the_reports_on_a_term() {
         ("roster.json", "roster --dir term roster.csv --remove-absent"),
     ] {
         let new = desk.json(&format!("osrtlp {command} --json"), 0);
-        assert!(says_all(&new, &serde_json::from_str(&desk.read(name)).unwrap()), "{name}: {new}");
+        cll_lab::assert_says_all(&new, &serde_json::from_str(&desk.read(name)).unwrap(), name);
     }
+}
+
+#[test]
+fn the_instructors_downloads() {
+    let desk = desk_with_samples();
+    let (_server, url) = desk.serve("");
+    let get =
+        format!("curl -sSf -H \"Authorization: Bearer $(cat term/admin.token)\" {url}/essay/admin");
+    for name in ["students.csv", "submissions.csv"] {
+        assert_keeps_columns(
+            &desk.ok(&format!("{get}/{name}")),
+            &desk.read(&format!("admin/{name}")),
+        );
+    }
+    desk.ok(&format!(
+        "{get}/submissions.zip > new.zip; export LC_ALL=C.UTF-8
+         unzip -q new.zip -d new; unzip -q admin/submissions.zip -d old
+         diff -r --exclude=submissions.csv old new"
+    ));
+    assert_keeps_columns(&desk.read("new/submissions.csv"), &desk.read("old/submissions.csv"));
 }

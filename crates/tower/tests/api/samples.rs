@@ -9,10 +9,10 @@ use cll_puzzles::{
 
 use super::*;
 
-const FILE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/samples/v2/exchange.txt");
+const SAMPLES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/samples/v2");
 
 fn sample(name: &str) -> String {
-    let text = fs::read_to_string(FILE).unwrap();
+    let text = fs::read_to_string(format!("{SAMPLES}/exchange.txt")).unwrap();
     text.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(": ")).unwrap().to_owned()
 }
 
@@ -41,4 +41,14 @@ async fn the_headers_names_and_the_binding_of_a_request() {
         [response.headers()["cll-challenge"].to_str().unwrap(), &sample("cll-challenge")]
             .map(|text| text.parse::<Challenge>().unwrap().binding);
     assert_eq!(new, old);
+}
+
+#[tokio::test]
+async fn no_metric_goes_away() {
+    let today = layer(|_| {}).metrics();
+    let sample = fs::read_to_string(format!("{SAMPLES}/metrics.txt")).unwrap();
+    let series = sample.lines().filter(|line| !line.starts_with('#'));
+    for (name, _) in series.map(|line| line.rsplit_once(' ').unwrap()) {
+        assert!(today.contains(&format!("\n{name} ")), "no {name}");
+    }
 }

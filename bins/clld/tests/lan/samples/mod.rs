@@ -8,6 +8,8 @@ mod v2;
 
 use std::{os::unix::net::UnixStream, path::Path};
 
+use cll_lab::assert_says_all;
+
 use crate::*;
 
 const FILES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../crates/host/tests/samples/v1");
@@ -54,18 +56,4 @@ fn values(text: &str) -> Value {
 
 fn read(folder: &str, name: &str) -> String {
     fs::read_to_string(Path::new(folder).join(name)).unwrap()
-}
-
-/// Checks that `new` says all that `old` did. It may have more fields.
-fn assert_says_all(new: &Value, old: &Value, path: &str) {
-    match (new, old) {
-        (Value::Object(new), Value::Object(old)) => old.iter().for_each(|(name, old)| {
-            let path = format!("{path}/{name}");
-            assert_says_all(new.get(name).unwrap_or_else(|| panic!("no {path}")), old, &path);
-        }),
-        (Value::Array(new), Value::Array(old)) if new.len() == old.len() => {
-            new.iter().zip(old).for_each(|(new, old)| assert_says_all(new, old, path));
-        }
-        _ => assert_eq!(new, old, "{path}"),
-    }
 }
