@@ -48,7 +48,7 @@ fn handshakes(defence: &str, post_quantum: &str, count: usize, patience: Duratio
     let floods: Vec<_> =
         aims.iter().flat_map(|&aim| styles.iter().map(move |&style| (aim, style))).collect();
     let (mut siege, mut all) =
-        (Siege::with_post_quantum(CLLD, defence, 5, post_quantum), Vec::new());
+        (Siege::with_setting(CLLD, defence, 5, ("post_quantum", post_quantum)), Vec::new());
     println!("{defence}, post_quantum = {post_quantum}");
     for (index, &(aim, style)) in floods.iter().enumerate() {
         siege.flood(aim, style, FULL_PORT);
@@ -110,8 +110,9 @@ fn rate((mut sender, mut receiver): (TcpStream, TcpStream), begin: impl FnOnce()
     })
 }
 
-fn stream() {
-    let mut siege = Siege::new(CLLD, "auto", 1);
+fn stream(encapsulation: &str) {
+    let mut siege = Siege::with_setting(CLLD, "auto", 1, ("encapsulation", encapsulation));
+    println!("encapsulation = {encapsulation}");
     let plain = [20, 21].map(|n| siege.add_plain_host(n));
     for frames_per_second in [1400, 2400, FULL_PORT] {
         let [protected, unprotected] = [true, false].map(|is_protected| {
@@ -153,7 +154,7 @@ fn main() {
         handshakes("off", "prefer", 24, SECOND);
     }
     if is_wanted("stream") {
-        stream();
+        ["ethernet", "udp"].into_iter().for_each(stream);
     }
     if is_wanted("curve") {
         curve();

@@ -64,16 +64,11 @@ pub struct Siege {
 impl Siege {
     /// Starts the binary `clld` on each member, with this `defence`. Puzzles get a beacon server.
     pub fn new(clld: &str, defence: &str, initiators: u8) -> Self {
-        Self::with_post_quantum(clld, defence, initiators, "prefer")
+        Self::with_setting(clld, defence, initiators, ("post_quantum", "prefer"))
     }
 
-    /// As [`Self::new`], with this value for each member's `post_quantum`.
-    pub fn with_post_quantum(
-        clld: &str,
-        defence: &str,
-        initiators: u8,
-        post_quantum: &str,
-    ) -> Self {
+    /// As [`Self::new`], with one more key and value in each member's `clld.toml`.
+    pub fn with_setting(clld: &str, defence: &str, initiators: u8, setting: (&str, &str)) -> Self {
         let mut lan = Lan::default();
         let attackers = [201, 202, 203].map(|n| plug(&mut lan, n));
         let issue = |n| {
@@ -88,11 +83,7 @@ impl Siege {
         let mut join = |n, idle_timeout| {
             let host = plug(&mut lan, n);
             issue(n);
-            let settings = [
-                ("defence", defence),
-                ("idle_timeout", idle_timeout),
-                ("post_quantum", post_quantum),
-            ];
+            let settings = [("defence", defence), ("idle_timeout", idle_timeout), setting];
             for (key, value) in settings {
                 host.sh(&format!("echo '{key} = \"{value}\"' >> host{n}/clld.toml"));
             }
