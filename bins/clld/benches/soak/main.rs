@@ -3,7 +3,7 @@
 //! It needs root, and panics at the first fault.
 //!
 //! `scripts/test-compatibility soak` builds the first release, and names it in `FIRST_CLLD`.
-//! `cargo bench -p clld --bench soak -- 15m` gives the length, which is also the default. The lines
+//! `cargo bench --bench soak -- 15m` gives the length, which is also the default. The lines
 //! of `CLLD_SOAK_CONFIG` go into every `clld.toml`, in place of ours for the same keys.
 
 mod member;
