@@ -73,6 +73,22 @@ use_bridge_over_bond() {
     ip address add 192.0.2.1/24 dev br0
 }
 
+use_networkd_bridge() {
+    local files=/etc/systemd/network
+    stop_managers
+    printf '%s\n' '[NetDev]' Name=br0 Kind=bridge MACAddress=02:00:00:00:00:01 >$files/20-br0.netdev
+    printf '%s\n' '[Match]' Name=ens8 '[Network]' Bridge=br0 >$files/20-port.network
+    printf '%s\n' '[Match]' Name=br0 '[Network]' Address=192.0.2.1/24 {Gateway,DNS}=192.0.2.254 >$files/20-br0.network
+    start_networkd
+}
+
+# For use after a boot. networkd configures a port anew each time that the port leaves a bridge.
+check_stays_off_bridge() {
+    sleep 5
+    (($(journalctl -bq -u systemd-networkd | grep -c "$1: Configuring with") < 5)) || fail "networkd keeps configuring $1"
+    [[ ! -e /sys/class/net/$1/master ]] || fail "$1 is on the bridge"
+}
+
 add_bond_port() {
     ip link add "$1" type veth peer name "$1" netns switch
     ip -n switch link set "$1" master trunk

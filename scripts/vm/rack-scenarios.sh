@@ -62,7 +62,7 @@ scenario_vlans() {
     stop_capture
     for id in 10 20; do
         [[ $(captured -c1 vlan $id and ether proto 0x07d0) ]] || fail "the switch saw no tag $id"
-        [[ -z $(captured -c9 vlan $id and not ether proto 0x07d0 and not '(ip6 and udp dst port 7209)' | tee /dev/stderr) ]] ||
+        [[ -z $(captured -c9 vlan $id and not ether proto 0x07d0 and not '(ip6 and udp dst port 7209)' | tee -a /dev/stderr) ]] ||
             fail "plaintext left on VLAN $id"
     done
     [[ $(captured -c1 vlan 30 and icmp) ]] || fail "VLAN 30 is not plain"
@@ -93,6 +93,17 @@ scenario_bridge() {
         ip link delete br0; ip link delete bond0; ip -all netns delete'
 }
 
+scenario_port() {
+    guest 'use_networkd_bridge; install_folder fixed; wait_until is_online br0 192.0.2.; configuration >/lab/before
+        clld setup --interface ens8 | tail -2; wait_until shows gateway clld status'
+    start_capture tap0
+    reboot_guest
+    guest 'wait_until is_online br0 192.0.2.; check_stays_off_bridge ens8; wait_until clld doctor'
+    check_capture
+    guest 'clld setup --undo >/dev/null; wait_until is_online br0 192.0.2.; configuration | diff /lab/before -
+        stop_managers; ip link delete br0'
+}
+
 # The container stands for a printer, and its veth for the box's second port.
 scenario_box() {
     prepare networkd fixed
@@ -101,7 +112,8 @@ scenario_box() {
         clld setup --interface ens8 | tail -2; wait_until container_reaches_gateway 40'
     start_capture tap0
     reboot_guest
-    guest 'add_container 40; wait_until container_reaches_gateway 40; wait_until is_online cll0-br 192.0.2.; wait_until clld doctor'
+    guest 'add_container 40; wait_until container_reaches_gateway 40; wait_until is_online cll0-br 192.0.2.
+        check_stays_off_bridge ens8; wait_until clld doctor'
     say "the daemon dies"
     guest 'kill -STOP $(systemctl show -P MainPID clld); systemctl stop --no-block clld; systemctl kill -s KILL clld
         wait_until refuses systemctl --quiet is-active clld; refuses container_reaches_gateway 40

@@ -14,8 +14,9 @@ use crate::{Error, error::fail};
 pub(super) enum Layout {
     /// The TAP alone.
     Plain(Source),
-    /// A bridge that has these fixed addresses, and maybe a lease. Its manager needs no change.
-    Bridge { name: String, addresses: Vec<IpAddr>, uses_dhcp: bool },
+    /// A bridge that has these fixed addresses, and maybe a lease. Only networkd needs a change, and
+    /// `networkd` has its settings if it manages the port.
+    Bridge { name: String, addresses: Vec<IpAddr>, uses_dhcp: bool, networkd: Option<Source> },
     /// A new bridge, with the ports that the devices are plugged into.
     Box { manager: Source, ports: Vec<String> },
 }
@@ -41,16 +42,22 @@ impl Layout {
     pub(super) fn plan(&self, interface: &Interface, program: &str) -> Result<Handover, Error> {
         match self {
             Self::Plain(manager) => manager.plan(interface),
-            Self::Bridge { addresses, uses_dhcp, .. } => Ok(Handover {
-                addresses: addresses.clone(),
-                uses_dhcp: *uses_dhcp,
-                ..Handover::default()
-            }),
+            Self::Bridge { addresses, uses_dhcp, networkd, .. } => {
+                let port = match networkd {
+                    Some(Source::Networkd { path, text }) => {
+                        networkd::plan_port(interface, path, text)?
+                    }
+                    _ => Handover::default(),
+                };
+                Ok(Handover { addresses: addresses.clone(), uses_dhcp: *uses_dhcp, ..port })
+            }
             Self::Box { manager: Source::Networkd { path, text }, ports } => {
                 let on_bridge =
                     Interface { tap: self.ip_interface(interface), ..interface.clone() };
                 let handover = networkd::plan(&on_bridge, path, text, Some(&on_bridge.tap))?;
-                Ok(with_bridge(handover, &on_bridge, ports, program))
+                let mut handover = with_bridge(handover, &on_bridge, ports, program);
+                handover.release.extend(networkd::plan_port(&on_bridge, path, text)?.release);
+                Ok(handover)
             }
             Self::Box { manager, ports } => fail!(
                 "setup makes a bridge only under systemd-networkd; have {} put {} and {} into one, \

@@ -9,7 +9,7 @@ use cll_proto::Credentials;
 use super::{
     Request,
     bridge::Layout,
-    detect::Source,
+    detect::{Source, find_networkd},
     plan::{Handover, Interface, Step},
     record::{self, Record},
     service::Service,
@@ -187,6 +187,7 @@ fn examine(
                 name: bridge.name.clone(),
                 addresses: fixed.map(|it| it.addr()).collect(),
                 uses_dhcp,
+                networkd: find_networkd(link.index)?,
             }
         }
         None if guests.list.is_empty() => Layout::Plain(Source::find(name, link.index)?),

@@ -87,7 +87,7 @@ fn find_network_manager(name: &str) -> Result<Option<Source>, Error> {
     Ok((!is_external).then_some(Source::NetworkManager { path, text }))
 }
 
-fn find_networkd(index: u32) -> Result<Option<Source>, Error> {
+pub(super) fn find_networkd(index: u32) -> Result<Option<Source>, Error> {
     let state = PathBuf::from(format!("/run/systemd/netif/links/{index}"));
     if !state.exists() || !is_active("systemd-networkd") {
         return Ok(None);

@@ -30,20 +30,8 @@ pub(super) fn plan(
     text: &str,
     bridge: Option<&str>,
 ) -> Result<Handover, Error> {
-    let Interface { name, tap, .. } = interface;
-    let mut link = Ini::parse(&text.replace("\\\r\n", " ").replace("\\\n", " "));
-    if let Some((key, value)) =
-        link.entries("Network").find(|entry| STACKING_KEYS.contains(&entry.0))
-    {
-        fail!("{} has {key}={value}, which closing {name} would cut off", path.display());
-    }
-    if path.file_name().is_some_and(|file| *file.to_string_lossy() <= *format!("00-{tap}.network"))
-    {
-        fail!("{} would be read before our files; rename it to begin with 10-", path.display());
-    }
-
-    link.split_off(|section, _| section == "Match");
-    let ip = link.split_off(is_about_ip);
+    let tap = &interface.tap;
+    let (mut link, ip) = split(interface, path, parse(text))?;
     bridge.inspect(|bridge| link.set("Network", "Bridge", bridge));
     let addresses = ip.entries("Network").chain(ip.entries("Address"));
     let addresses = addresses.filter(|entry| entry.0 == "Address");
@@ -52,7 +40,7 @@ pub(super) fn plan(
         ["yes", "y", "true", "t", "on", "1", "ipv4", "v4", "both"].contains(&&*value.to_lowercase())
     });
 
-    let link_file = format!("/etc/systemd/network/00-{tap}-link.network");
+    let link_file = link_file(interface);
     let tap_file = format!("/etc/systemd/network/00-{tap}.network");
     // It sorts before `tap_file`, and does not outlast a reboot.
     let paused_file = format!("/run/systemd/network/00-{tap}-paused.network");
@@ -82,6 +70,47 @@ pub(super) fn plan(
             after_resume: vec![Step::remove(paused_file), reload],
         },
     })
+}
+
+/// Lets the daemon take a port off its bridge. Under `Bridge=`, networkd would put the port back each
+/// time. `path` and `text` are as for [`plan`].
+pub(super) fn plan_port(interface: &Interface, path: &Path, text: &str) -> Result<Handover, Error> {
+    let mut settings = parse(text);
+    settings.remove("Network", "Bridge");
+    settings.split_off(|section, _| section.starts_with("Bridge"));
+    let (mut link, _) = split(interface, path, settings)?;
+    link.set("Network", "KeepMaster", "yes");
+    let (file, reload) = (link_file(interface), Step::run(&["networkctl", "reload"]));
+    Ok(Handover {
+        release: vec![Step::write(&file, 0o644, link_text(interface, link)), reload.clone()],
+        restore: vec![Step::remove(file), reload],
+        ..Handover::default()
+    })
+}
+
+fn parse(text: &str) -> Ini {
+    Ini::parse(&text.replace("\\\r\n", " ").replace("\\\n", " "))
+}
+
+/// The link's settings and the IP settings.
+fn split(interface: &Interface, path: &Path, mut settings: Ini) -> Result<(Ini, Ini), Error> {
+    let Interface { name, tap, .. } = interface;
+    if let Some((key, value)) =
+        settings.entries("Network").find(|entry| STACKING_KEYS.contains(&entry.0))
+    {
+        fail!("{} has {key}={value}, which closing {name} would cut off", path.display());
+    }
+    if path.file_name().is_some_and(|file| *file.to_string_lossy() <= *format!("00-{tap}.network"))
+    {
+        fail!("{} would be read before our files; rename it to begin with 10-", path.display());
+    }
+    settings.split_off(|section, _| section == "Match");
+    let ip = settings.split_off(is_about_ip);
+    Ok((settings, ip))
+}
+
+fn link_file(interface: &Interface) -> String {
+    format!("/etc/systemd/network/00-{}-link.network", interface.tap)
 }
 
 fn is_about_ip(section: &str, key: &str) -> bool {

@@ -502,6 +502,7 @@ fn a_bridge_keeps_its_settings_and_a_box_gets_a_bridge_behind_a_closed_interface
         name: "br0".into(),
         addresses: vec![address.into()],
         uses_dhcp: false,
+        networkd: None,
     };
     let (_, steps) = plan_for("clld", &eth0(), &bridge([192, 0, 2, 1])).unwrap();
     assert_eq!(steps.iter().filter_map(Step::written_path).count(), 2);
@@ -534,4 +535,25 @@ fn a_bridge_keeps_its_settings_and_a_box_gets_a_bridge_behind_a_closed_interface
             .to_string()
             .contains("have NetworkManager put eth0 and eth1")
     );
+}
+
+#[test]
+fn networkd_is_left_with_no_order_to_put_the_interface_into_a_bridge() {
+    let bridge = Layout::Bridge {
+        name: "br0".into(),
+        addresses: Vec::new(),
+        uses_dhcp: false,
+        networkd: Some(network("[Network]\nBridge=br0\n[Bridge]\nCost=5\n[Link]\nMTUBytes=9000")),
+    };
+    let manager = network("[Network]\nAddress=192.0.2.1/24\n[Link]\nMTUBytes=9000");
+    let as_box = Layout::Box { manager, ports: vec!["eth1".into()] };
+    for (layout, file) in [(bridge, "00-cll0-link.network"), (as_box, "00-cll0-br-link.network")] {
+        let (record, mut steps) = plan_for("clld", &eth0(), &layout).unwrap();
+        let mut written_paths = steps.iter().filter_map(Step::written_path);
+        assert!(written_paths.all(|path| record.undo.contains(&Step::remove(path))));
+        steps.reverse();
+        let last = written(&steps, file);
+        assert!(last.contains("KeepMaster=yes") && last.contains("MTUBytes=9000"), "{last}");
+        assert!(!last.contains("Bridge"), "{last}");
+    }
 }
