@@ -85,7 +85,7 @@ use_networkd_bridge() {
 # For use after a boot. networkd configures a port anew each time that the port leaves a bridge.
 check_stays_off_bridge() {
     sleep 5
-    (($(journalctl -bq -u systemd-networkd | grep -c "$1: Configuring with") < 5)) || fail "networkd keeps configuring $1"
+    (($(journalctl -q -b -u systemd-networkd | grep -c "$1: Configuring with") < 5)) || fail "networkd keeps configuring $1"
     [[ ! -e /sys/class/net/$1/master ]] || fail "$1 is on the bridge"
 }
 

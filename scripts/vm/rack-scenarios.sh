@@ -98,7 +98,7 @@ scenario_port() {
         clld setup --interface ens8 | tail -2; wait_until shows gateway clld status'
     start_capture tap0
     reboot_guest
-    guest 'wait_until is_online br0 192.0.2.; check_stays_off_bridge ens8; wait_until clld doctor'
+    guest 'wait_until reaches br0 192.0.2.; check_stays_off_bridge ens8; wait_until clld doctor'
     check_capture
     guest 'clld setup --undo >/dev/null; wait_until is_online br0 192.0.2.; configuration | diff /lab/before -
         stop_managers; ip link delete br0'
