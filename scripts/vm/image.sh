@@ -2,9 +2,9 @@
 # Builds the guest: Debian with its own kernel and all four network managers, none of them enabled.
 
 guest_packages=(
-    busybox curl dbus dnsmasq-base ethtool hostapd ifupdown iproute2 iputils-ping isc-dhcp-client iw
-    kmod linux-image-amd64 netplan.io network-manager openssh-server openssl procps systemd-resolved
-    systemd-sysv udev wpasupplicant
+        bridge-utils busybox curl dbus dnsmasq-base ethtool hostapd ifupdown iproute2 iputils-ping
+    isc-dhcp-client iw kmod linux-image-amd64 netplan.io network-manager openssh-server openssl procps
+    systemd-resolved systemd-sysv udev wpasupplicant
 )
 
 # Writes kernel, initrd and disk into the folder $1, unless this file has built them already.

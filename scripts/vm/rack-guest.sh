@@ -12,11 +12,15 @@ add_quiet_namespace() {
     ip netns exec "$1" sysctl -qw net.ipv6.conf.default.disable_ipv6=1
 }
 
-use_bond() {
-    stop_managers
+write_bond_files() {
     networkd_file bond.netdev '[NetDev]' Name=bond0 Kind=bond MACAddress=02:00:00:00:00:01 \
         '[Bond]' Mode=active-backup MIIMonitorSec=100ms
     networkd_file ports.network '[Match]' 'Name=ens8 ens9' '[Network]' Bond=bond0
+}
+
+use_bond() {
+    stop_managers
+    write_bond_files
     networkd_file bond.network '[Match]' Name=bond0 '[Network]' Address=192.0.2.1/24 Gateway=192.0.2.254 DNS=192.0.2.254
     start_networkd
 }
@@ -73,19 +77,55 @@ use_bridge_over_bond() {
     ip address add 192.0.2.1/24 dev br0
 }
 
-use_networkd_bridge() {
-    local files=/etc/systemd/network
-    stop_managers
-    printf '%s\n' '[NetDev]' Name=br0 Kind=bridge MACAddress=02:00:00:00:00:01 >$files/20-br0.netdev
-    printf '%s\n' '[Match]' Name=ens8 '[Network]' Bridge=br0 >$files/20-port.network
-    printf '%s\n' '[Match]' Name=br0 '[Network]' Address=192.0.2.1/24 {Gateway,DNS}=192.0.2.254 >$files/20-br0.network
+# The bridge's port is $1, and its IP settings follow.
+start_networkd_bridge() {
+
+    networkd_file br0.netdev '[NetDev]' Name=br0 Kind=bridge MACAddress=02:00:00:00:00:01
+    networkd_file port.network '[Match]' "Name=$1" '[Network]' Bridge=br0
+    networkd_file br0.network '[Match]' Name=br0 '[Network]' "${@:2}"
     start_networkd
 }
 
-# For use after a boot. networkd configures a port anew each time that the port leaves a bridge.
+use_networkd_bridge() { start_networkd_bridge ens8 DHCP=ipv4; }
+
+
+use_bond_bridge() {
+    write_bond_files
+    start_networkd_bridge bond0 Address=192.0.2.1/24 {Gateway,DNS}=192.0.2.254
+}
+
+use_networkmanager_bridge() {
+    add_profile br0 type bridge ifname br0 bridge.stp no bridge.mac-address 02:00:00:00:00:01 \
+        connection.autoconnect-slaves yes
+    add_profile port type ethernet ifname ens8 master br0 slave-type bridge
+    systemctl --quiet --no-reload enable --now NetworkManager
+}
+
+use_ifupdown_bridge() {
+    printf '%s\n' 'iface ens8 inet manual' 'auto br0' 'iface br0 inet dhcp' '    bridge_ports ens8' \
+        '    bridge_hw ens8' '    bridge_fd 0' >/etc/network/interfaces.d/bridge
+
+    systemctl --quiet --no-reload enable --now networking
+}
+
+# The host and a new guest reach the office over br0, on which cll0 has the place of the port $1.
+check_bridged() {
+        wait_until reaches br0 192.0.2.
+    shows gateway clld status
+
+    add_container 40
+    ip link set guest40 master br0
+    wait_until container_reaches_gateway 40
+    check_stays_off_bridge "$1"
+    wait_until clld doctor
+    ip link delete guest40
+    ip netns delete guest40
+}
+
+# A manager that insists on the port $1 would put it back each time that the daemon takes it off.
 check_stays_off_bridge() {
     sleep 5
-    (($(journalctl -q -b -u systemd-networkd | grep -c "$1: Configuring with") < 5)) || fail "networkd keeps configuring $1"
+    (($(journalctl -q -k | grep -c "($1) entered blocking state") < 9)) || fail "$1 keeps returning to the bridge"
     [[ ! -e /sys/class/net/$1/master ]] || fail "$1 is on the bridge"
 }
 

@@ -93,15 +93,30 @@ scenario_bridge() {
         ip link delete br0; ip link delete bond0; ip -all netns delete'
 }
 
+# The LAN's port on the bridge that `use_$1_bridge` has a manager make.
 scenario_port() {
-    guest 'use_networkd_bridge; install_folder fixed; wait_until is_online br0 192.0.2.; configuration >/lab/before
-        clld setup --interface ens8 | tail -2; wait_until shows gateway clld status'
+        local port=ens8 folder=dhcp
+    [[ $1 != bond ]] || port=bond0 folder=fixed
+
+    guest "stop_managers; use_$1_bridge; install_folder $folder; cp -r /lab/guests /etc/clld
+        wait_until is_online br0 192.0.2.; configuration >/lab/before
+        clld setup --interface $port | tail -2; check_bridged $port"
     start_capture tap0
+    say "a reboot without the daemon's record"
+    guest 'systemctl stop clld; rm /var/lib/clld/interface.json'
+
     reboot_guest
-    guest 'wait_until reaches br0 192.0.2.; check_stays_off_bridge ens8; wait_until clld doctor'
+    guest "check_bridged $port"
+    say "the cable is pulled"
+    pull_cable
+    guest 'wait_until shows "^0$" cat /sys/class/net/cll0/carrier; sleep 8'
+    plug_into office
+    guest "check_bridged $port"
     check_capture
-    guest 'clld setup --undo >/dev/null; wait_until is_online br0 192.0.2.; configuration | diff /lab/before -
-        stop_managers; ip link delete br0'
+        guest 'clld setup --undo >/dev/null'
+
+    check_undone br0
+    guest 'stop_managers; ip link delete br0 2>/dev/null || true; ip link delete bond0 2>/dev/null || true'
 }
 
 # The container stands for a printer, and its veth for the box's second port.
@@ -118,7 +133,7 @@ scenario_box() {
     guest 'kill -STOP $(systemctl show -P MainPID clld); systemctl stop --no-block clld; systemctl kill -s KILL clld
         wait_until refuses systemctl --quiet is-active clld; refuses container_reaches_gateway 40
         networkctl reconfigure ens8; sleep 2; ip -n guest40 neighbour flush all; refuses container_reaches_gateway 40
-        systemctl start clld; wait_until container_reaches_gateway 40'
+        systemctl start clld; wait_until container_reaches_gateway 40; wait_until is_online cll0-br 192.0.2.'
     check_capture
     guest 'clld setup --undo >/dev/null; ip netns delete guest40'
     check_undone ens8

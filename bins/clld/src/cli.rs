@@ -83,6 +83,13 @@ Examples:
         /// The interface on the LAN [default: `interface` in clld.toml]
         #[arg(long, value_name = "NAME")]
         interface: Option<String>,
+        /// The bridge that `clld setup` found, which at a boot does not exist yet
+        #[arg(long, hide = true)]
+        bridge: Option<String>,
+        /// `clld setup` found the interface to be a bond or a VLAN
+        #[arg(long, hide = true)]
+        stacked: bool,
+
         /// Run `clld down` after this time (1s to 1d), unless `clld confirm` comes first
         #[arg(long, value_name = "TIME", value_parser = confirm_time)]
         confirm_within: Option<Duration>,

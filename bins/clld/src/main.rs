@@ -32,8 +32,9 @@ fn main() -> ExitCode {
         Command::Guard { interface } => cll_host::setup::guard(&interface).map_err(Into::into),
         Command::Closed => setup::list_closed(),
         Command::FollowPause { folder } => setup::follow_pause(&folder.paths()),
-        Command::Run { folder, interface, confirm_within } => {
-            run::run(&folder, interface.as_deref(), confirm_within)
+        Command::Run { folder, interface, bridge, stacked, confirm_within } => {
+            let hints = cll_host::Hints { bridge, is_stacked: stacked };
+            run::run(&folder, interface.as_deref(), hints, confirm_within)
         }
         Command::Watch { folder, interface, within } => run::watch(&folder, &interface, within),
         Command::Confirm { folder } => confirm(&folder.paths()),

@@ -9,7 +9,7 @@ use std::{
     time::Duration,
 };
 
-use cll_host::{Rollback, Startup};
+use cll_host::{Hints, Rollback, Startup};
 use cll_linux::{Order, ServiceSignals, confine};
 use tracing::{info, warn};
 
@@ -18,10 +18,16 @@ use crate::{Result, cli::Folder, log_to_stderr, print, report_down};
 /// What the watcher prints once only SIGKILL can keep it from rolling back.
 const ARMED: &str = "armed";
 
-pub(crate) fn run(folder: &Folder, interface: Option<&str>, confirm: Option<Duration>) -> Result {
+pub(crate) fn run(
+    folder: &Folder,
+    interface: Option<&str>,
+    hints: Hints,
+    confirm: Option<Duration>,
+) -> Result {
     log_to_stderr();
     let signals = ServiceSignals::block()?;
-    let startup = Startup::check(&folder.paths(), interface).map_err(|error| match confirm {
+    let checked = Startup::check_with_hints(&folder.paths(), interface, hints);
+    let startup = checked.map_err(|error| match confirm {
         Some(_) => error, // no watcher would open it again
         None => cll_host::keep_closed(&folder.paths(), error),
     })?;

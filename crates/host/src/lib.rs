@@ -36,6 +36,8 @@ pub use control::client::{pause, reload, resume, status};
 pub use control::status::{
     FailedHost, Failure, Flood, Guest, LegacyHost, Peer, PlainNeighbour, Revocations, Status,
 };
+#[doc(hidden)]
+pub use daemon::start::Hints;
 pub use daemon::{handle::Handle, main_loop::Daemon, start::Startup};
 pub use error::Error;
 pub use findings::{Finding, Verdict};

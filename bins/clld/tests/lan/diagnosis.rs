@@ -191,7 +191,14 @@ fn the_doctor_finds_network_managers_on_the_raw_interface_only() {
         manager
     };
     // As for Wi-Fi and 802.1X, they may keep the interface with IP off.
+    let port = ("NetworkManager/system-connections", "[connection] uuid=u2 master=br0");
     let with_ip_off = [
+        stand_in(
+            "NetworkManager",
+            "NetworkManager/devices",
+            "managed=true connection-uuid=u2",
+            port,
+        ),
         stand_in(
             "NetworkManager",
             "NetworkManager/devices",

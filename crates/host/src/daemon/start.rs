@@ -47,7 +47,7 @@ use crate::{
     },
     metrics,
     network::{
-        interface,
+        interface::{self, Identity},
         takeover::{self, Plan},
         wanted::Wanted,
     },
@@ -57,6 +57,16 @@ use crate::{
 const MAX_WAITING_REQUESTS: usize = 8;
 /// Assumed for an interface that has not appeared yet.
 const USUAL_MTU: u32 = 1500;
+
+/// What `clld setup` saw, and a daemon that starts before the network manager cannot see.
+#[doc(hidden)] // no part of the API
+#[derive(Debug, Default)]
+pub struct Hints {
+    /// The bridge that the interface is a port of.
+    pub bridge: Option<String>,
+    /// The interface is a bond or a VLAN, so an adapter with its MAC must not be taken for it.
+    pub is_stacked: bool,
+}
 
 /// A daemon that has passed every check, and has not touched the host's network yet.
 #[derive(Debug)]
@@ -96,6 +106,15 @@ impl Startup {
     /// An interface that is absent is waited for, if the config names it, if it was protected
     /// before, or if systemd has started this process. Otherwise its name is taken for a mistake.
     pub fn check(paths: &Paths, interface: Option<&str>) -> Result<Self, Error> {
+        Self::check_with_hints(paths, interface, Hints::default())
+    }
+
+    #[doc(hidden)] // no part of the API
+    pub fn check_with_hints(
+        paths: &Paths,
+        interface: Option<&str>,
+        hints: Hints,
+    ) -> Result<Self, Error> {
         let Folder {
             mut config,
             credentials,
@@ -115,9 +134,12 @@ impl Startup {
 
         let is_expected =
             config.interface.as_ref() == Some(&name) || env::var_os("NOTIFY_SOCKET").is_some();
-        let link = takeover::locate(paths, &name, credentials.mac(), is_expected)?;
+        let mac = (!hints.is_stacked).then(|| credentials.mac().0);
+        let sought = Identity { name: &name, mac, index: None };
+        let link = takeover::locate(paths, sought, is_expected)?;
         let links = Netlink::open()?.links()?;
-        config.bridge = takeover::find_bridge(paths, &config, &links, link.as_ref());
+        config.bridge =
+            takeover::find_bridge(paths, &config, &links, link.as_ref()).or(hints.bridge);
         if config.bridge.is_some() && !config.offload {
             fail!(
                 "`offload = false` would let a guest forge its MAC; take it out to serve a bridge"
@@ -139,7 +161,7 @@ impl Startup {
         };
         Ok(Self {
             endpoint: interface::explain(endpoint, paths, &name)?,
-            plan: Plan::new(paths, &config, (&name, &wanted), link.as_ref())?,
+            plan: Plan::new(paths, &config, (sought, &wanted), link.as_ref())?,
             interface: link.as_ref().map_or(name, |link| link.name.clone()),
             link: link.map(open_rings).transpose()?,
             paths: paths.clone(),

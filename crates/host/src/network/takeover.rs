@@ -1,7 +1,7 @@
 //! Closing the raw interface, and moving its addresses and routes to the TAP.
 
 use cll_linux::{Link, Netlink, Settings, Tap};
-use cll_pki::Mac;
+
 use ipnet::IpNet;
 use tracing::warn;
 
@@ -44,22 +44,21 @@ pub(crate) struct Plan {
     has_misleading_record: bool,
 }
 
-/// Finds the interface that the administrator calls `name`. `None` if it is absent and the daemon is
+/// Finds the interface that the administrator has named. `None` if it is absent and the daemon is
 /// to wait for it, which it does if the name `is_expected` or on record.
 pub(crate) fn locate(
     paths: &Paths,
-    name: &str,
-    mac: Mac,
+    sought: Identity<'_>,
     is_expected: bool,
 ) -> Result<Option<Link>, Error> {
-    let mut netlink = Netlink::open()?;
+    let (mut netlink, name) = (Netlink::open()?, sought.name);
     let record = Record::load(paths).ok().flatten().filter(|record| record.is_for(name));
     let links = netlink.links()?;
     let named = interface::find_link(&mut netlink, name);
     let link = match named {
         Ok(link) if link.mac.is_none() => Some(link),
         named if !is_expected && record.is_none() => Some(named?),
-        _ => identity(name, mac, record.as_ref()).find(&links).cloned(),
+        _ => identity(sought, record.as_ref()).find(&links).cloned(),
     };
     if let Some(link) = &link {
         interface::check_kind(&links, link, bridge_of(&links, link).map(|bridge| &*bridge.name))?;
@@ -97,19 +96,19 @@ pub(crate) fn check_layout(
     interface::check_bridge(bridge).and(interface::check_mac(paths, bridge, wanted.mac))
 }
 
-fn identity<'a>(name: &'a str, mac: Mac, earlier: Option<&Record>) -> Identity<'a> {
+fn identity<'a>(sought: Identity<'a>, earlier: Option<&Record>) -> Identity<'a> {
     let shares_mac = earlier.is_some_and(|record| record.mac.is_none());
-    Identity { name, mac: (!shares_mac).then_some(mac.0), index: None }
+    Identity { mac: sought.mac.filter(|_| !shares_mac), ..sought }
 }
 
 impl Plan {
     pub(crate) fn new(
         paths: &Paths,
         config: &Config,
-        (name, wanted): (&str, &Wanted),
+        (sought, wanted): (Identity<'_>, &Wanted),
         link: Option<&Link>,
     ) -> Result<Self, Error> {
-        let (mut netlink, mac) = (Netlink::open()?, wanted.mac);
+        let (mut netlink, name, mac) = (Netlink::open()?, sought.name, wanted.mac);
         let (links, present_name) = (netlink.links()?, link.map_or(name, |link| &link.name));
         refuse_second_daemon(&links, present_name, Some(mac.0))?;
         let has_tap = record::tap_for(&links, present_name, Some(mac.0)).is_some();
@@ -138,7 +137,7 @@ impl Plan {
         }
 
         let mut record = on_disk.clone().unwrap_or_else(|| {
-            let mut record = Record::new(identity(name, mac, stale.as_ref()));
+            let mut record = Record::new(identity(sought, stale.as_ref()));
             record.was_up = link.is_none_or(|link| link.is_up);
             record.had_qdisc = guard.has_qdisc && !guard.is_on;
             record.is_from_boot = stale.is_some();

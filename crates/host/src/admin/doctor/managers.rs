@@ -72,12 +72,16 @@ fn profile(process: &Path, uuid: &str) -> Option<String> {
     texts.find(|text| settings(text).any(|setting| setting == ("connection", "uuid", uuid)))
 }
 
+/// The profile of a bridge's or bond's port has no IP settings.
 fn has_ip_off(profile: &str) -> bool {
-    ["ipv4", "ipv6"].into_iter().all(|family| {
-        settings(profile).any(|(section, key, value)| {
-            (section, key) == (family, "method") && ["disabled", "ignore"].contains(&value)
+    let is_port = settings(profile)
+        .any(|setting| matches!(setting, ("connection", "master" | "controller", _)));
+    is_port
+        || ["ipv4", "ipv6"].into_iter().all(|family| {
+            settings(profile).any(|(section, key, value)| {
+                (section, key) == (family, "method") && ["disabled", "ignore"].contains(&value)
+            })
         })
-    })
 }
 
 fn network_file_has_ip(text: &str) -> bool {

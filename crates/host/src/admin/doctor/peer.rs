@@ -2,8 +2,7 @@
 
 use std::{net::IpAddr, time::SystemTime};
 
-use cll_linux::datagram::link_local;
-use cll_linux::{Link, Netlink};
+use cll_linux::{Link, Netlink, datagram::link_local};
 use cll_pki::{Certificate, Mac, Role, VerifyError};
 use cll_proto::{Endpoint, OVERHEAD};
 

@@ -14,20 +14,26 @@ use crate::{Error, error::fail};
 pub(super) enum Layout {
     /// The TAP alone.
     Plain(Source),
-    /// A bridge that has these fixed addresses, and maybe a lease. Only networkd needs a change, and
-    /// `networkd` has its settings if it manages the port.
-    Bridge { name: String, addresses: Vec<IpAddr>, uses_dhcp: bool, networkd: Option<Source> },
+    /// A bridge that exists, and keeps its settings.
+    Bridge {
+        name: String,
+        /// Its fixed addresses.
+        addresses: Vec<IpAddr>,
+        /// The bridge's manager, if the bridge has a lease.
+        dhcp_manager: Option<Source>,
+        port_manager: Option<Source>,
+    },
     /// A new bridge, with the ports that the devices are plugged into.
     Box { manager: Source, ports: Vec<String> },
 }
 
 impl Layout {
-    /// The name of the interface that has the host's addresses afterwards.
-    pub(super) fn ip_interface(&self, interface: &Interface) -> String {
+    /// The name of the bridge, which then has the host's addresses instead of the TAP.
+    pub(super) fn bridge(&self, interface: &Interface) -> Option<String> {
         match self {
-            Self::Plain(_) => interface.tap.clone(),
-            Self::Bridge { name, .. } => name.clone(),
-            Self::Box { .. } => format!("{:.12}-br", interface.tap),
+            Self::Plain(_) => None,
+            Self::Bridge { name, .. } => Some(name.clone()),
+            Self::Box { .. } => Some(bridge_of_box(interface)),
         }
     }
 
@@ -42,22 +48,23 @@ impl Layout {
     pub(super) fn plan(&self, interface: &Interface, program: &str) -> Result<Handover, Error> {
         match self {
             Self::Plain(manager) => manager.plan(interface),
-            Self::Bridge { addresses, uses_dhcp, networkd, .. } => {
-                let port = match networkd {
-                    Some(Source::Networkd { path, text }) => {
-                        networkd::plan_port(interface, path, text)?
-                    }
-                    _ => Handover::default(),
-                };
-                Ok(Handover { addresses: addresses.clone(), uses_dhcp: *uses_dhcp, ..port })
+            Self::Bridge { name, addresses, dhcp_manager, port_manager } => {
+                let port = port_manager.as_ref().map(|manager| manager.plan_port(interface, name));
+                let port = port.transpose()?.unwrap_or_default();
+                // Peers accept only a lease that came through the daemon.
+                let close = Step::run(&[program, "guard", &interface.name]);
+                let lease = dhcp_manager.as_ref().map(|manager| manager.restart_dhcp(name, close));
+                let lease = lease.unwrap_or_default();
+                Ok(Handover {
+                    addresses: addresses.clone(),
+                    release: [port.release, lease.release].concat(),
+                    restore: port.restore,
+                    ..lease
+                })
             }
             Self::Box { manager: Source::Networkd { path, text }, ports } => {
-                let on_bridge =
-                    Interface { tap: self.ip_interface(interface), ..interface.clone() };
-                let handover = networkd::plan(&on_bridge, path, text, Some(&on_bridge.tap))?;
-                let mut handover = with_bridge(handover, &on_bridge, ports, program);
-                handover.release.extend(networkd::plan_port(&on_bridge, path, text)?.release);
-                Ok(handover)
+                let on_bridge = Interface { tap: bridge_of_box(interface), ..interface.clone() };
+                Ok(with_bridge(networkd::plan(&on_bridge, path, text)?, &on_bridge, ports))
             }
             Self::Box { manager, ports } => fail!(
                 "setup makes a bridge only under systemd-networkd; have {} put {} and {} into one, \
@@ -70,13 +77,12 @@ impl Layout {
     }
 }
 
+fn bridge_of_box(interface: &Interface) -> String {
+    format!("{:.12}-br", interface.tap)
+}
+
 /// Adds the bridge, which `interface` has as its `tap`, to the plan that moves the addresses there.
-fn with_bridge(
-    handover: Handover,
-    interface: &Interface,
-    ports: &[String],
-    program: &str,
-) -> Handover {
+fn with_bridge(handover: Handover, interface: &Interface, ports: &[String]) -> Handover {
     let Interface { name, mac, tap: bridge, .. } = interface;
     let netdev = format!(
         "{}[NetDev]\nName={bridge}\nKind=bridge\nMACAddress={mac}\n",
@@ -90,13 +96,11 @@ fn with_bridge(
     let files =
         [(format!("{bridge}.netdev"), netdev), (format!("{bridge}-devices.network"), network)];
     let files = files.map(|(file, text)| (format!("/etc/systemd/network/00-{file}"), text));
-    let is_port = format!("until [ -e /sys/class/net/{name}/master ]; do sleep 0.2; done");
+    let exists = format!("until [ -e /sys/class/net/{bridge} ]; do sleep 0.2; done");
     let release = [
-        // The devices must not be bridged to the LAN in plaintext meanwhile.
-        vec![Step::run(&[program, "guard", name])],
         files.iter().map(|(path, text)| Step::write(path, 0o644, text)).collect(),
         handover.release,
-        vec![Step::run(&["timeout", "30", "sh", "-c", &is_port])],
+        vec![Step::run(&["timeout", "30", "sh", "-c", &exists])],
     ];
     // The bridge goes last, since without it the daemon cannot tell its peers that it leaves.
     let restore = [

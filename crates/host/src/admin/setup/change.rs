@@ -9,7 +9,7 @@ use cll_proto::Credentials;
 use super::{
     Request,
     bridge::Layout,
-    detect::{Source, find_networkd},
+    detect::Source,
     plan::{Handover, Interface, Step},
     record::{self, Record},
     service::Service,
@@ -186,8 +186,10 @@ fn examine(
             Layout::Bridge {
                 name: bridge.name.clone(),
                 addresses: fixed.map(|it| it.addr()).collect(),
-                uses_dhcp,
-                networkd: find_networkd(link.index)?,
+                dhcp_manager: uses_dhcp
+                    .then(|| Source::find(&bridge.name, bridge.index))
+                    .transpose()?,
+                port_manager: Source::find_if_any(name, link.index)?,
             }
         }
         None if guests.list.is_empty() => Layout::Plain(Source::find(name, link.index)?),
@@ -246,8 +248,10 @@ pub(super) fn assemble(
 ) -> Result<(Record, Vec<Step>), Error> {
     // These go into scripts, rules and units, each of which has its own way to quote.
     let ports = if let Layout::Box { ports, .. } = layout { &ports[..] } else { &[] };
+    let bridge = layout.bridge(interface);
     for word in [&interface.name, &interface.tap, &service.program, &service.stem()]
         .into_iter()
+        .chain(&bridge)
         .chain(ports)
     {
         if !word.chars().all(|c| c.is_ascii_alphanumeric() || "/._-".contains(c)) {
@@ -270,13 +274,14 @@ pub(super) fn assemble(
              one with it, or give {name} its fixed address first"
         );
     }
+    let install = service.install(interface, bridge.as_deref());
     let record = Record {
         version: record::VERSION,
         interface: name.clone(),
-        tap: layout.ip_interface(interface),
+        tap: bridge.unwrap_or_else(|| interface.tap.clone()),
         manager,
         undo: [deactivate, service.uninstall(interface), restore].concat(),
         pause,
     };
-    Ok((record, [service.install(interface), release, vec![service.start()], activate].concat()))
+    Ok((record, [install, release, vec![service.start()], activate].concat()))
 }

@@ -10,7 +10,7 @@ use cll_pki::files::read_text;
 
 use super::{
     ifupdown, network_manager, networkd,
-    plan::{Handover, Interface},
+    plan::{Handover, Interface, Step},
     system::output_of,
 };
 use crate::{
@@ -31,17 +31,23 @@ pub(super) enum Source {
 impl Source {
     /// The one manager that has configured the interface `name`, whose number is `index`.
     pub(super) fn find(name: &str, index: u32) -> Result<Self, Error> {
-        let found = [find_network_manager(name)?, find_networkd(index)?, find_ifupdown(name)?];
-        let mut found = found.into_iter().flatten();
-        match (found.next(), found.next()) {
-            (Some(manager), None) => Ok(manager),
-            (Some(one), Some(other)) => {
-                fail!("both {} and {} manage {name}; keep only one", one.name(), other.name())
-            }
-            (None, _) => fail!(
+        match Self::find_if_any(name, index)? {
+            Some(manager) => Ok(manager),
+            None => fail!(
                 "none of NetworkManager, systemd-networkd, netplan and ifupdown has configured \
                  {name}; connect it with one of them first, or see \"Without setup\" in packages.md"
             ),
+        }
+    }
+
+    pub(super) fn find_if_any(name: &str, index: u32) -> Result<Option<Self>, Error> {
+        let found = [find_network_manager(name)?, find_networkd(index)?, find_ifupdown(name)?];
+        let mut found = found.into_iter().flatten();
+        match (found.next(), found.next()) {
+            (Some(one), Some(other)) => {
+                fail!("both {} and {} manage {name}; keep only one", one.name(), other.name())
+            }
+            (manager, _) => Ok(manager),
         }
     }
 
@@ -61,9 +67,39 @@ impl Source {
     pub(super) fn plan(&self, interface: &Interface) -> Result<Handover, Error> {
         match self {
             Self::NetworkManager { path, text } => network_manager::plan(interface, path, text),
-            Self::Networkd { path, text } => networkd::plan(interface, path, text, None),
+            Self::Networkd { path, text } => networkd::plan(interface, path, text),
             Self::Ifupdown { files } => ifupdown::plan(interface, files),
         }
+    }
+
+    /// Keeps the manager from putting a port back each time that the daemon takes it off `bridge`.
+    pub(super) fn plan_port(&self, port: &Interface, bridge: &str) -> Result<Handover, Error> {
+        match self {
+            Self::NetworkManager { path, text } => {
+                network_manager::plan_port(port, bridge, path, text)
+            }
+            Self::Networkd { path, text } => networkd::plan_port(port, path, text),
+            // It adds a port only when it makes the bridge.
+            Self::Ifupdown { .. } => Ok(Handover::default()),
+        }
+    }
+
+    /// Restarts the DHCP client of `bridge`, which keeps its ports. `close` closes the LAN's port.
+    pub(super) fn restart_dhcp(&self, bridge: &str, close: Step) -> Handover {
+        let (release, activate) = match self {
+            Self::NetworkManager { .. } => (Vec::new(), network_manager::restart_dhcp(bridge)),
+            // While no lease can come: systemd 252 loses the address of one that comes at a restart.
+            Self::Networkd { .. } => {
+                (vec![close, Step::run(&["networkctl", "reconfigure", bridge])], Vec::new())
+            }
+            Self::Ifupdown { .. } => {
+                // The scripts would delete the bridge.
+                let run =
+                    |program| Step::run(&[program, "--no-scripts", "--ignore-errors", bridge]);
+                (Vec::new(), vec![run("ifdown"), run("ifup")])
+            }
+        };
+        Handover { uses_dhcp: true, release, activate, ..Handover::default() }
     }
 }
 
@@ -87,7 +123,7 @@ fn find_network_manager(name: &str) -> Result<Option<Source>, Error> {
     Ok((!is_external).then_some(Source::NetworkManager { path, text }))
 }
 
-pub(super) fn find_networkd(index: u32) -> Result<Option<Source>, Error> {
+fn find_networkd(index: u32) -> Result<Option<Source>, Error> {
     let state = PathBuf::from(format!("/run/systemd/netif/links/{index}"));
     if !state.exists() || !is_active("systemd-networkd") {
         return Ok(None);

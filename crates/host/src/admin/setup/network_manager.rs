@@ -16,6 +16,8 @@ const PROFILES: &str = "/etc/NetworkManager/system-connections";
 const SCRIPTS: &str = "/etc/NetworkManager/dispatcher.d";
 /// The keys of `[connection]` that belong with the addresses.
 const IP_KEYS: [&str; 6] = ["zone", "mdns", "llmnr", "dns-over-tls", "metered", "secondaries"];
+/// The keys of `[connection]` that name a port's bridge, in their old and new spelling.
+const PORT_KEYS: [&str; 4] = ["master", "slave-type", "controller", "port-type"];
 /// NetworkManager's "infinity". A profile that gave up would stay down until the link changed.
 const DHCP_TIMEOUT: i32 = i32::MAX;
 
@@ -51,14 +53,8 @@ impl Profile {
 pub(super) fn plan(interface: &Interface, path: &Path, text: &str) -> Result<Handover, Error> {
     let (name, source) = (&*interface.name, path.display());
     let mut link = Ini::parse(text);
-    let is_wifi = match link.get("connection", "type") {
-        Some("ethernet" | "802-3-ethernet") => false,
-        Some("wifi" | "802-11-wireless") => true,
-        Some(other) => {
-            fail!("{source} is a {other} profile; only Ethernet and Wi-Fi can be set up")
-        }
-        None => fail!("{source} is not a keyfile; convert it with `nmcli connection migrate`"),
-    };
+    let is_wifi = is_wifi(path, &link)?;
+
     let ip = link.split_off(|section, key| {
         ["ipv4", "ipv6", "proxy"].contains(&section)
             || (section == "connection" && IP_KEYS.contains(&key))
@@ -97,38 +93,33 @@ pub(super) fn plan(interface: &Interface, path: &Path, text: &str) -> Result<Han
         ),
     ];
     if is_wifi {
-        let tap = &interface.tap;
-        let text = format!(
-            "{}[device-{tap}]\nmatch-device=interface-name:{name}\nwifi.scan-rand-mac-address=no\n",
-            header(&format!("{name} keeps its certified MAC while it scans.")),
-        );
-        files.push(Step::write(format!("/etc/NetworkManager/conf.d/50-{tap}.conf"), 0o644, text));
+        let purpose = format!("{name} keeps its certified MAC while it scans.");
+        files.push(write_device_setting(
+            interface,
+            &purpose,
+            name,
+            "wifi.scan-rand-mac-address=no",
+        ));
     }
     // Before "up", so that NetworkManager-wait-online waits for the TAP too.
     let scripts = [script("pre-up.d/", "pre-up", &tap_up), script("", "down", &tap_down)];
-    let reload = [
-        Step::run(&["nmcli", "general", "reload", "conf"]),
-        Step::run(&["nmcli", "connection", "reload"]),
-    ];
     let down = |uuid: &str| Step::attempt(&["nmcli", "connection", "down", uuid]);
     let tap_up_with_link = format!(
         "nmcli -g UUID connection show --active | grep -qx {link_uuid} || exit 0; {tap_up}"
     );
     let tap_up_with_link = Step::run(&["sh", "-c", &tap_up_with_link]);
-    let link_up = Step::run(&["nmcli", "connection", "up", &link_uuid, "ifname", name]);
-    // It picks the best of the earlier profiles, even one that does not connect by itself.
-    let connect = Step::attempt(&["nmcli", "--wait", "0", "device", "connect", name]);
+
     // On another Wi-Fi network the interface has a profile that is not ours, with IP on.
     let ip_off = ["ipv4.method", "disabled", "ipv6.method", "disabled"];
     let ip_off = Step::attempt(&[&["nmcli", "device", "modify", name][..], &ip_off].concat());
     Ok(Handover {
         addresses,
         uses_dhcp,
-        release: [&files[..], &reload, &[link_up]].concat(),
+        release: [&files[..], &reload(), &[link_up(interface)]].concat(),
         // Only now, or NetworkManager would make the TAP itself.
         activate: [scripts.to_vec(), vec![tap_up_with_link.clone()]].concat(),
         deactivate: [removals(&scripts), vec![down(&tap_uuid), down(&paused_uuid)]].concat(),
-        restore: [&removals(&files)[..], &reload, &[connect]].concat(),
+        restore: [&removals(&files)[..], &reload(), &[connect(name)]].concat(),
         pause: PauseSteps {
             before_pause: [is_wifi.then_some(ip_off), Some(down(&tap_uuid))]
                 .into_iter()
@@ -145,6 +136,75 @@ pub(super) fn plan(interface: &Interface, path: &Path, text: &str) -> Result<Han
             after_resume: vec![down(&paused_uuid), tap_up_with_link],
         },
     })
+}
+
+/// Gives a bridge's port a copy of its profile that names no bridge. `path` and `text` are as for
+/// [`plan`].
+pub(super) fn plan_port(
+    interface: &Interface,
+    bridge: &str,
+    path: &Path,
+    text: &str,
+) -> Result<Handover, Error> {
+    let mut link = Ini::parse(text);
+    let is_wifi = is_wifi(path, &link)?;
+    link.split_off(|section, key| {
+        section == "bridge-port" || (section == "connection" && PORT_KEYS.contains(&key))
+    });
+    let purpose = format!("{}, off its bridge.", path.display());
+    let profile = Profile::Link.write(interface, &purpose, link_profile(interface, link, is_wifi));
+    let purpose = format!("{bridge} gets its profile even if the daemon has added a port first.");
+    let files =
+        [profile, write_device_setting(interface, &purpose, bridge, "keep-configuration=no")];
+    Ok(Handover {
+        release: [&files[..], &reload(), &[link_up(interface)]].concat(),
+        restore: [&removals(&files)[..], &reload(), &[connect(&interface.name)]].concat(),
+        ..Handover::default()
+    })
+}
+
+/// NetworkManager restarts the client only if an IP setting changes. The change is not saved.
+pub(super) fn restart_dhcp(device: &str) -> Vec<Step> {
+    let set_timeout = |seconds: i32| {
+        Step::run(&["nmcli", "device", "modify", device, "ipv4.dhcp-timeout", &seconds.to_string()])
+    };
+    vec![set_timeout(DHCP_TIMEOUT - 1), set_timeout(DHCP_TIMEOUT)]
+}
+
+/// Fails unless the `profile` at `path` is for Wi-Fi or Ethernet.
+fn is_wifi(path: &Path, profile: &Ini) -> Result<bool, Error> {
+    let source = path.display();
+    match profile.get("connection", "type") {
+        Some("ethernet" | "802-3-ethernet") => Ok(false),
+        Some("wifi" | "802-11-wireless") => Ok(true),
+        Some(other) => {
+            fail!("{source} is a {other} profile; only Ethernet and Wi-Fi can be set up")
+        }
+        None => fail!("{source} is not a keyfile; convert it with `nmcli connection migrate`"),
+    }
+}
+
+fn write_device_setting(interface: &Interface, purpose: &str, device: &str, setting: &str) -> Step {
+    let (tap, header) = (&interface.tap, header(purpose));
+    let text = format!("{header}[device-{tap}]\nmatch-device=interface-name:{device}\n{setting}\n");
+    Step::write(format!("/etc/NetworkManager/conf.d/50-{tap}.conf"), 0o644, text)
+}
+
+fn reload() -> [Step; 2] {
+    [
+        Step::run(&["nmcli", "general", "reload", "conf"]),
+        Step::run(&["nmcli", "connection", "reload"]),
+    ]
+}
+
+fn link_up(interface: &Interface) -> Step {
+    let uuid = Profile::Link.uuid(interface);
+    Step::run(&["nmcli", "connection", "up", &uuid, "ifname", &interface.name])
+}
+
+/// It picks the best of the earlier profiles, even one that does not connect by itself.
+fn connect(device: &str) -> Step {
+    Step::attempt(&["nmcli", "--wait", "0", "device", "connect", device])
 }
 
 fn removals(writes: &[Step]) -> Vec<Step> {

@@ -22,17 +22,10 @@ const STACKING_KEYS: [&str; 9] = [
     "MACsec",
 ];
 
-/// `text` is the interface's `.network` file at `path`, followed by its drop-ins. With a `bridge`, the
-/// interface becomes its port.
-pub(super) fn plan(
-    interface: &Interface,
-    path: &Path,
-    text: &str,
-    bridge: Option<&str>,
-) -> Result<Handover, Error> {
+/// `text` is the interface's `.network` file at `path`, followed by its drop-ins.
+pub(super) fn plan(interface: &Interface, path: &Path, text: &str) -> Result<Handover, Error> {
     let tap = &interface.tap;
-    let (mut link, ip) = split(interface, path, parse(text))?;
-    bridge.inspect(|bridge| link.set("Network", "Bridge", bridge));
+    let (link, ip) = split(interface, path, parse(text))?;
     let addresses = ip.entries("Network").chain(ip.entries("Address"));
     let addresses = addresses.filter(|entry| entry.0 == "Address");
     let addresses = addresses.filter_map(|entry| entry.1.split('/').next()?.parse().ok()).collect();
@@ -72,14 +65,13 @@ pub(super) fn plan(
     })
 }
 
-/// Lets the daemon take a port off its bridge. Under `Bridge=`, networkd would put the port back each
-/// time. `path` and `text` are as for [`plan`].
+/// Gives a bridge's port its link settings alone. `path` and `text` are as for [`plan`].
 pub(super) fn plan_port(interface: &Interface, path: &Path, text: &str) -> Result<Handover, Error> {
     let mut settings = parse(text);
     settings.remove("Network", "Bridge");
     settings.split_off(|section, _| section.starts_with("Bridge"));
-    let (mut link, _) = split(interface, path, settings)?;
-    link.set("Network", "KeepMaster", "yes");
+    let (link, _) = split(interface, path, settings)?;
+
     let (file, reload) = (link_file(interface), Step::run(&["networkctl", "reload"]));
     Ok(Handover {
         release: vec![Step::write(&file, 0o644, link_text(interface, link)), reload.clone()],
@@ -127,6 +119,7 @@ fn link_text(interface: &Interface, mut link: Ini) -> String {
     link.set("Link", "RequiredForOnline", "no");
     link.set("Network", "LinkLocalAddressing", "no");
     link.set("Network", "IPv6AcceptRA", "no");
+
     let matches = match interface.is_mac_permanent {
         // The TAP has the same MAC, and so may a VLAN or a bridge.
         true => format!("MACAddress={}\nDriver=!tun\nType=!vlan bridge", interface.mac),

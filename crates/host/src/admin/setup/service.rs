@@ -110,13 +110,16 @@ impl Service {
         format!("/etc/udev/rules.d/90-{}.rules", self.stem())
     }
 
-    /// Names the interface, enables the daemon, and has udev close the interface when it appears.
-    pub(super) fn install(&self, interface: &Interface) -> Vec<Step> {
+    /// Names the interface and its `bridge`, enables the daemon, and has udev close the interface when
+    /// it appears.
+    pub(super) fn install(&self, interface: &Interface, bridge: Option<&str>) -> Vec<Step> {
         let (program, Interface { name, mac, .. }) = (&self.program, interface);
+        let bridge = bridge.map(|bridge| format!(" --bridge={bridge}")).unwrap_or_default();
+        let stacked = if interface.is_stacked { " --stacked" } else { "" };
         let drop_in = format!(
             "{}[Service]\nExecStart=\nExecStart={}\n",
             header("The interface to protect."),
-            self.command(&format!("run --interface {name}"))
+            self.command(&format!("run --interface {name}{stacked}{bridge}"))
         );
         // Network managers leave an interface alone until udev has finished with it.
         let mut rule = header("Closes the adapter before any program can set it up.");

@@ -1,6 +1,8 @@
 //! The plans for configurations as the managers and their users write them. `scripts/test-vm` runs
 //! such plans against the managers themselves.
 
+mod bridges;
+
 use std::{
     fs,
     path::{Path, PathBuf},
@@ -491,69 +493,7 @@ fn a_vlan_under_an_instance_is_closed_by_its_name_alone() {
     let rule = written(&steps, "90-clld-voice.rules");
     assert!(rule.contains("\"eth0.7\"") && !rule.contains("address"), "{rule}");
     let unit = written(&steps, "clld@voice.service.d/50-setup.conf");
-    assert!(unit.ends_with("run --interface eth0.7 --dir=/etc/clld/voice\n"), "{unit}");
+    assert!(unit.ends_with("run --interface eth0.7 --stacked --dir=/etc/clld/voice\n"), "{unit}");
     let paths = Paths::for_folder(Path::new("/etc/clld/voice"));
     assert_eq!(Service::of(&paths).unwrap().unit, "clld@voice");
-}
-
-#[test]
-fn a_bridge_keeps_its_settings_and_a_box_gets_a_bridge_behind_a_closed_interface() {
-    let bridge = |address: [u8; 4]| Layout::Bridge {
-        name: "br0".into(),
-        addresses: vec![address.into()],
-        uses_dhcp: false,
-        networkd: None,
-    };
-    let (_, steps) = plan_for("clld", &eth0(), &bridge([192, 0, 2, 1])).unwrap();
-    assert_eq!(steps.iter().filter_map(Step::written_path).count(), 2);
-    assert!(
-        plan_for("clld", &eth0(), &bridge([192, 0, 2, 9]))
-            .unwrap_err()
-            .to_string()
-            .contains("192.0.2.9")
-    );
-
-    let as_box =
-        |manager| plan_for("clld", &eth0(), &Layout::Box { manager, ports: vec!["eth1".into()] });
-    let (record, steps) = as_box(network("[Network]\nAddress=192.0.2.1/24")).unwrap();
-    assert!(written(&steps, "00-cll0-br.network").contains("Address=192.0.2.1/24"));
-    for port in ["00-cll0-br-link.network", "00-cll0-br-devices.network"] {
-        assert!(written(&steps, port).contains("Bridge=cll0-br"));
-    }
-    let position =
-        |word: &str| steps.iter().position(|step| step.to_string().contains(word)).unwrap();
-    assert!(position("clld guard eth0") < position("networkctl reload"));
-    assert!(
-        steps
-            .iter()
-            .filter_map(Step::written_path)
-            .all(|path| record.undo.contains(&Step::remove(path)))
-    );
-    assert!(
-        as_box(profile(WIRED_PROFILE))
-            .unwrap_err()
-            .to_string()
-            .contains("have NetworkManager put eth0 and eth1")
-    );
-}
-
-#[test]
-fn networkd_is_left_with_no_order_to_put_the_interface_into_a_bridge() {
-    let bridge = Layout::Bridge {
-        name: "br0".into(),
-        addresses: Vec::new(),
-        uses_dhcp: false,
-        networkd: Some(network("[Network]\nBridge=br0\n[Bridge]\nCost=5\n[Link]\nMTUBytes=9000")),
-    };
-    let manager = network("[Network]\nAddress=192.0.2.1/24\n[Link]\nMTUBytes=9000");
-    let as_box = Layout::Box { manager, ports: vec!["eth1".into()] };
-    for (layout, file) in [(bridge, "00-cll0-link.network"), (as_box, "00-cll0-br-link.network")] {
-        let (record, mut steps) = plan_for("clld", &eth0(), &layout).unwrap();
-        let mut written_paths = steps.iter().filter_map(Step::written_path);
-        assert!(written_paths.all(|path| record.undo.contains(&Step::remove(path))));
-        steps.reverse();
-        let last = written(&steps, file);
-        assert!(last.contains("KeepMaster=yes") && last.contains("MTUBytes=9000"), "{last}");
-        assert!(!last.contains("Bridge"), "{last}");
-    }
 }
