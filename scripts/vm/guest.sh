@@ -101,15 +101,13 @@ use_manager() {
 # Writes NetworkManager's profile $1, with the settings that follow.
 add_profile() {
     nmcli --offline connection add con-name "$@" | sed '/^Warning/d' |
-
         install -m600 /dev/stdin "/etc/NetworkManager/system-connections/$1.nmconnection"
 }
 
 use_networkmanager() {
     local settings=()
     [[ $1 == dhcp ]] || settings=(ip4 192.0.2.1/24 gw4 192.0.2.254 ipv4.dns 192.0.2.254 ethernet.mtu 2000)
-        add_profile Office type ethernet ifname $nic "${settings[@]}"
-
+    add_profile Office type ethernet ifname $nic "${settings[@]}"
     systemctl --quiet --no-reload enable --now NetworkManager
 }
 

@@ -2,7 +2,7 @@
 # Builds the guest: Debian with its own kernel and all four network managers, none of them enabled.
 
 guest_packages=(
-        bridge-utils busybox curl dbus dnsmasq-base ethtool hostapd ifupdown iproute2 iputils-ping
+    bridge-utils busybox curl dbus dnsmasq-base ethtool hostapd ifupdown iproute2 iputils-ping
     isc-dhcp-client iw kmod linux-image-amd64 netplan.io network-manager openssh-server openssl procps
     systemd-resolved systemd-sysv udev wpasupplicant
 )

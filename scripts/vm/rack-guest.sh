@@ -79,7 +79,6 @@ use_bridge_over_bond() {
 
 # The bridge's port is $1, and its IP settings follow.
 start_networkd_bridge() {
-
     networkd_file br0.netdev '[NetDev]' Name=br0 Kind=bridge MACAddress=02:00:00:00:00:01
     networkd_file port.network '[Match]' "Name=$1" '[Network]' Bridge=br0
     networkd_file br0.network '[Match]' Name=br0 '[Network]' "${@:2}"
@@ -88,15 +87,16 @@ start_networkd_bridge() {
 
 use_networkd_bridge() { start_networkd_bridge ens8 DHCP=ipv4; }
 
-
 use_bond_bridge() {
     write_bond_files
     start_networkd_bridge bond0 Address=192.0.2.1/24 {Gateway,DNS}=192.0.2.254
 }
 
+# Its bridge has no MAC of its own, and takes the port's.
 use_networkmanager_bridge() {
-    add_profile br0 type bridge ifname br0 bridge.stp no bridge.mac-address 02:00:00:00:00:01 \
-        connection.autoconnect-slaves yes
+    networkd_file br0.link '[Match]' OriginalName=br0 '[Link]' MACAddressPolicy=none
+    udevadm control --reload
+    add_profile br0 type bridge ifname br0 bridge.stp no connection.autoconnect-slaves yes
     add_profile port type ethernet ifname ens8 master br0 slave-type bridge
     systemctl --quiet --no-reload enable --now NetworkManager
 }
@@ -104,15 +104,13 @@ use_networkmanager_bridge() {
 use_ifupdown_bridge() {
     printf '%s\n' 'iface ens8 inet manual' 'auto br0' 'iface br0 inet dhcp' '    bridge_ports ens8' \
         '    bridge_hw ens8' '    bridge_fd 0' >/etc/network/interfaces.d/bridge
-
     systemctl --quiet --no-reload enable --now networking
 }
 
 # The host and a new guest reach the office over br0, on which cll0 has the place of the port $1.
 check_bridged() {
-        wait_until reaches br0 192.0.2.
+    wait_until reaches br0 192.0.2.
     shows gateway clld status
-
     add_container 40
     ip link set guest40 master br0
     wait_until container_reaches_gateway 40

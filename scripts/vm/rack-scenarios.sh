@@ -95,16 +95,14 @@ scenario_bridge() {
 
 # The LAN's port on the bridge that `use_$1_bridge` has a manager make.
 scenario_port() {
-        local port=ens8 folder=dhcp
+    local port=ens8 folder=dhcp
     [[ $1 != bond ]] || port=bond0 folder=fixed
-
     guest "stop_managers; use_$1_bridge; install_folder $folder; cp -r /lab/guests /etc/clld
         wait_until is_online br0 192.0.2.; configuration >/lab/before
         clld setup --interface $port | tail -2; check_bridged $port"
     start_capture tap0
     say "a reboot without the daemon's record"
     guest 'systemctl stop clld; rm /var/lib/clld/interface.json'
-
     reboot_guest
     guest "check_bridged $port"
     say "the cable is pulled"
@@ -113,8 +111,7 @@ scenario_port() {
     plug_into office
     guest "check_bridged $port"
     check_capture
-        guest 'clld setup --undo >/dev/null'
-
+    guest 'clld setup --undo >/dev/null'
     check_undone br0
     guest 'stop_managers; ip link delete br0 2>/dev/null || true; ip link delete bond0 2>/dev/null || true'
 }

@@ -7,7 +7,7 @@
 run_scenario() {
     case $1 in
     *-fixed | *-dhcp) scenario_manager "${1%-*}" "${1#*-}" ;;
-        port-*) scenario_port "${1#*-}" ;;
+    port-*) scenario_port "${1#*-}" ;;
     *) "scenario_$1" ;;
     esac
 }

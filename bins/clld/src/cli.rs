@@ -89,7 +89,6 @@ Examples:
         /// `clld setup` found the interface to be a bond or a VLAN
         #[arg(long, hide = true)]
         stacked: bool,
-
         /// Run `clld down` after this time (1s to 1d), unless `clld confirm` comes first
         #[arg(long, value_name = "TIME", value_parser = confirm_time)]
         confirm_within: Option<Duration>,

@@ -36,12 +36,12 @@ pub use control::client::{pause, reload, resume, status};
 pub use control::status::{
     FailedHost, Failure, Flood, Guest, LegacyHost, Peer, PlainNeighbour, Revocations, Status,
 };
-#[doc(hidden)]
-pub use daemon::start::Hints;
 pub use daemon::{handle::Handle, main_loop::Daemon, start::Startup};
 pub use error::Error;
 pub use findings::{Finding, Verdict};
 pub use folder::{config::policy::Setting, paths::Paths};
+#[doc(hidden)]
+pub use network::takeover::Hints;
 pub use network::takeover::keep_closed;
 
 // For the commands of `clld`. No part of the API.

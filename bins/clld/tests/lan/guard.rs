@@ -151,6 +151,21 @@ fn a_bridge_without_ports_is_refused_and_one_that_appears_has_its_ports_closed()
 }
 
 #[test]
+fn the_named_port_is_closed_though_another_port_has_the_bridges_mac() {
+    let office = Office::new();
+    let alice = &office.alice;
+    alice.add_bridge();
+    alice.sh(&format!(
+        "ip link set eth0 address {}; ip link add eth1 address {} up master br0 type veth",
+        mac(7),
+        mac(1)
+    ));
+    office.configure(alice, "interface = 'eth0'");
+    let _daemon = start(alice);
+    assert!(is_guarded(alice, "eth0") && !is_guarded(alice, "eth1"));
+}
+
+#[test]
 fn a_supplicant_on_the_raw_interface_exchanges_eapol() {
     const EAPOL: u16 = 0x888e;
     let office = Office::new();

@@ -43,12 +43,10 @@ pub(crate) fn remedy(frame: &[u8], mtu: usize, new_id: impl FnOnce() -> [u8; 4])
         ipv6_fragments(&ip, mtu, new_id())?
     } else {
         let ip = Ipv4Packet::new(packet).filter(|_| header.ethertype == EtherTypes::Ipv4.0)?;
-
         if is_unicast && ip.get_flags() & Ipv4Flags::DontFragment != 0 {
             return Some(Remedy::Error(back.frame(&fragmentation_needed(&ip, mtu)?)));
         }
         let mut ip = MutableIpv4Packet::owned(packet.to_vec())?;
-
         if ip.get_flags() == Ipv4Flags::DontFragment && ip.get_fragment_offset() == 0 {
             ip.set_flags(0);
             ip.set_identification(u32::from_be_bytes(new_id()) as u16);

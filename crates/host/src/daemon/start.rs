@@ -47,8 +47,8 @@ use crate::{
     },
     metrics,
     network::{
-        interface::{self, Identity},
-        takeover::{self, Plan},
+        interface,
+        takeover::{self, Hints, Plan},
         wanted::Wanted,
     },
     threads::Supervisor,
@@ -57,16 +57,6 @@ use crate::{
 const MAX_WAITING_REQUESTS: usize = 8;
 /// Assumed for an interface that has not appeared yet.
 const USUAL_MTU: u32 = 1500;
-
-/// What `clld setup` saw, and a daemon that starts before the network manager cannot see.
-#[doc(hidden)] // no part of the API
-#[derive(Debug, Default)]
-pub struct Hints {
-    /// The bridge that the interface is a port of.
-    pub bridge: Option<String>,
-    /// The interface is a bond or a VLAN, so an adapter with its MAC must not be taken for it.
-    pub is_stacked: bool,
-}
 
 /// A daemon that has passed every check, and has not touched the host's network yet.
 #[derive(Debug)]
@@ -134,12 +124,11 @@ impl Startup {
 
         let is_expected =
             config.interface.as_ref() == Some(&name) || env::var_os("NOTIFY_SOCKET").is_some();
-        let mac = (!hints.is_stacked).then(|| credentials.mac().0);
-        let sought = Identity { name: &name, mac, index: None };
+        let sought = takeover::identify(paths, &config, &hints, (&name, credentials.mac()))?;
         let link = takeover::locate(paths, sought, is_expected)?;
         let links = Netlink::open()?.links()?;
         config.bridge =
-            takeover::find_bridge(paths, &config, &links, link.as_ref()).or(hints.bridge);
+            takeover::find_bridge(paths, &config, &links, link.as_ref()).or(hints.bridge.clone());
         if config.bridge.is_some() && !config.offload {
             fail!(
                 "`offload = false` would let a guest forge its MAC; take it out to serve a bridge"
@@ -149,7 +138,8 @@ impl Startup {
         let Some(lock) = paths.lock().transpose() else {
             fail!("a clld is running for {} already; see `clld status`", paths.config.display());
         };
-        link.iter().try_for_each(|link| takeover::check_layout(paths, &links, link, &wanted))?;
+        link.iter()
+            .try_for_each(|link| takeover::check_layout(paths, &links, link, (&wanted, &hints)))?;
         interface::check_ipv6(&config)?;
         let mtu = config.link_mtu.or(link.as_ref().map(|link| link.mtu)).unwrap_or(USUAL_MTU);
         config.protocol.link_mtu = interface::usable_mtu(&name, mtu, &wanted.addresses)?;

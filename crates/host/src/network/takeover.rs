@@ -1,7 +1,7 @@
 //! Closing the raw interface, and moving its addresses and routes to the TAP.
 
 use cll_linux::{Link, Netlink, Settings, Tap};
-
+use cll_pki::Mac;
 use ipnet::IpNet;
 use tracing::warn;
 
@@ -44,6 +44,40 @@ pub(crate) struct Plan {
     has_misleading_record: bool,
 }
 
+/// What `clld setup` saw, and a daemon that starts before the network manager cannot see.
+#[doc(hidden)] // no part of the API
+#[derive(Debug, Default)]
+pub struct Hints {
+    /// The bridge that the interface is a port of.
+    pub bridge: Option<String>,
+    /// The interface is a bond or a VLAN, so an adapter with its MAC must not be taken for it.
+    pub is_stacked: bool,
+}
+
+/// How to recognise the interface that the administrator calls `name`.
+pub(crate) fn identify<'a>(
+    paths: &Paths,
+    config: &Config,
+    hints: &Hints,
+    (name, certified): (&'a str, Mac),
+) -> Result<Identity<'a>, Error> {
+    let links = Netlink::open()?.links()?;
+    let named = links.iter().find(|link| link.is_called(name));
+    let mac = if hints.is_stacked {
+        None
+    } else if hints.bridge.is_some() || find_bridge(paths, config, &links, named).is_some() {
+        // The certified MAC is the bridge's, which may have it from any of its ports.
+        Record::load(paths)
+            .ok()
+            .flatten()
+            .filter(|record| record.is_for(name))
+            .and_then(|record| record.mac)
+    } else {
+        Some(certified.0)
+    };
+    Ok(Identity { name, mac, index: None })
+}
+
 /// Finds the interface that the administrator has named. `None` if it is absent and the daemon is
 /// to wait for it, which it does if the name `is_expected` or on record.
 pub(crate) fn locate(
@@ -78,18 +112,18 @@ pub(crate) fn find_bridge(
     config.bridge.clone().or(above).or_else(|| Record::load(paths).ok()??.bridge)
 }
 
-/// Checks the MAC of `link`, or that of its bridge. A daemon that has served a bridge before gives it
-/// the certified MAC, since at a boot it has none of its own yet.
+/// Checks the MAC of `link`, or that of its bridge. A bridge that was served before, or that setup has
+/// checked, is given the certified MAC instead, since without its port it may have another.
 pub(crate) fn check_layout(
     paths: &Paths,
     links: &[Link],
     link: &Link,
-    wanted: &Wanted,
+    (wanted, hints): (&Wanted, &Hints),
 ) -> Result<(), Error> {
     interface::check_kind(links, link, wanted.bridge.as_deref())?;
     let Some(name) = &wanted.bridge else { return interface::check_mac(paths, link, wanted.mac) };
-    let is_known =
-        Record::load(paths).ok().flatten().is_some_and(|record| record.bridge == wanted.bridge);
+    let is_known = hints.bridge == wanted.bridge
+        || Record::load(paths).ok().flatten().is_some_and(|record| record.bridge == wanted.bridge);
     let Some(bridge) = links.iter().find(|link| link.is_called(name) && !is_known) else {
         return Ok(());
     };

@@ -58,7 +58,7 @@ impl Layout {
                 Ok(Handover {
                     addresses: addresses.clone(),
                     release: [port.release, lease.release].concat(),
-                    restore: port.restore,
+                    restore: [port.restore, lease.restore].concat(),
                     ..lease
                 })
             }

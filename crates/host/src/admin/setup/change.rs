@@ -21,7 +21,8 @@ use crate::{
     folder::{Folder, guests::Guest},
     network::{
         bridge_reconciler::bridge_of,
-        interface::{check_bridge, check_kind, check_mac, find_link},
+        guard::refuse_obstruction,
+        interface::{check_bridge, check_kind, check_mac, find_link, members},
     },
 };
 
@@ -164,6 +165,7 @@ fn examine(
              --now clld; clld down` and give {name} back to its network manager first"
         );
     }
+    members(&links, &link).try_for_each(|member| refuse_obstruction(&mut netlink, member))?;
     if system::output_of(&["systemctl", "cat", &service.unit]).is_err() {
         fail!("there is no {}.service; install the package, or that unit", service.unit);
     }

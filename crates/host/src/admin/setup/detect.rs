@@ -86,20 +86,23 @@ impl Source {
 
     /// Restarts the DHCP client of `bridge`, which keeps its ports. `close` closes the LAN's port.
     pub(super) fn restart_dhcp(&self, bridge: &str, close: Step) -> Handover {
-        let (release, activate) = match self {
-            Self::NetworkManager { .. } => (Vec::new(), network_manager::restart_dhcp(bridge)),
+        let mut plan = Handover { uses_dhcp: true, ..Handover::default() };
+        match self {
+            Self::NetworkManager { .. } => plan.activate = network_manager::restart_dhcp(bridge),
             // While no lease can come: systemd 252 loses the address of one that comes at a restart.
             Self::Networkd { .. } => {
-                (vec![close, Step::run(&["networkctl", "reconfigure", bridge])], Vec::new())
+                plan.release = vec![close, Step::run(&["networkctl", "reconfigure", bridge])];
             }
             Self::Ifupdown { .. } => {
                 // The scripts would delete the bridge.
-                let run =
-                    |program| Step::run(&[program, "--no-scripts", "--ignore-errors", bridge]);
-                (Vec::new(), vec![run("ifdown"), run("ifup")])
+                let commands = ["ifdown", "ifup"]
+                    .map(|program| [program, "--no-scripts", "--ignore-errors", bridge]);
+                plan.activate = commands.map(|command| Step::run(&command)).to_vec();
+                // A dhclient that got no lease through the daemon would wait minutes to ask again.
+                plan.restore = commands.map(|command| Step::attempt(&command)).to_vec();
             }
-        };
-        Handover { uses_dhcp: true, release, activate, ..Handover::default() }
+        }
+        plan
     }
 }
 

@@ -54,7 +54,6 @@ pub(super) fn plan(interface: &Interface, path: &Path, text: &str) -> Result<Han
     let (name, source) = (&*interface.name, path.display());
     let mut link = Ini::parse(text);
     let is_wifi = is_wifi(path, &link)?;
-
     let ip = link.split_off(|section, key| {
         ["ipv4", "ipv6", "proxy"].contains(&section)
             || (section == "connection" && IP_KEYS.contains(&key))
@@ -108,7 +107,6 @@ pub(super) fn plan(interface: &Interface, path: &Path, text: &str) -> Result<Han
         "nmcli -g UUID connection show --active | grep -qx {link_uuid} || exit 0; {tap_up}"
     );
     let tap_up_with_link = Step::run(&["sh", "-c", &tap_up_with_link]);
-
     // On another Wi-Fi network the interface has a profile that is not ours, with IP on.
     let ip_off = ["ipv4.method", "disabled", "ipv6.method", "disabled"];
     let ip_off = Step::attempt(&[&["nmcli", "device", "modify", name][..], &ip_off].concat());

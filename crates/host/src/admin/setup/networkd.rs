@@ -71,7 +71,6 @@ pub(super) fn plan_port(interface: &Interface, path: &Path, text: &str) -> Resul
     settings.remove("Network", "Bridge");
     settings.split_off(|section, _| section.starts_with("Bridge"));
     let (link, _) = split(interface, path, settings)?;
-
     let (file, reload) = (link_file(interface), Step::run(&["networkctl", "reload"]));
     Ok(Handover {
         release: vec![Step::write(&file, 0o644, link_text(interface, link)), reload.clone()],
@@ -119,7 +118,6 @@ fn link_text(interface: &Interface, mut link: Ini) -> String {
     link.set("Link", "RequiredForOnline", "no");
     link.set("Network", "LinkLocalAddressing", "no");
     link.set("Network", "IPv6AcceptRA", "no");
-
     let matches = match interface.is_mac_permanent {
         // The TAP has the same MAC, and so may a VLAN or a bridge.
         true => format!("MACAddress={}\nDriver=!tun\nType=!vlan bridge", interface.mac),
