@@ -7,6 +7,7 @@ pub mod beacon;
 pub mod campus;
 pub mod crowd;
 pub mod dhcp;
+pub mod faketime;
 pub mod flood;
 #[cfg(feature = "gate")]
 pub mod gate;

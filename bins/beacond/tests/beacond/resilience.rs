@@ -1,6 +1,9 @@
 use std::thread;
 
-use cll_lab::beacon::{Flood, Forger, Mix, broadcasts};
+use cll_lab::{
+    beacon::{Flood, Forger, Mix, broadcasts},
+    faketime::{LIBRARY, OWN_SHM},
+};
 
 use super::*;
 
@@ -102,12 +105,11 @@ impl Site {
     /// A server whose wall clock follows [`set_clock`](Self::set_clock), and a host that watches.
     fn serve_with_fake_clock(&self, offset: &str, preload: &str) -> (Process, Process) {
         self.set_clock(offset);
-        let library = self.server.sh("faketime -m -f +0 printenv LD_PRELOAD");
         let run = format!(
-            "LD_PRELOAD={preload}{library} FAKETIME_TIMESTAMP_FILE=clock FAKETIME_NO_CACHE=1 \
-             FAKETIME_DONT_FAKE_MONOTONIC=1 {BEACOND} run --dir b {UNICAST}"
+            "exec {OWN_SHM} env LD_PRELOAD={preload}{LIBRARY} FAKETIME_TIMESTAMP_FILE=clock \
+             FAKETIME_NO_CACHE=1 FAKETIME_DONT_FAKE_MONOTONIC=1 {BEACOND} run --dir b {UNICAST}"
         );
-        (self.server.spawn("env", &words(&run)), self.watch(UNICAST))
+        (self.server.spawn("sh", &["-c", &run]), self.watch(UNICAST))
     }
 }
 

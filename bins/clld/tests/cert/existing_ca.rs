@@ -1,6 +1,6 @@
 //! CAs that OpenSSL made.
 
-use crate::{ALICE, LAPTOP, SERVER, Shell};
+use crate::{ALICE, LAPTOP, SERVER, Shell, clld_at};
 
 const ED25519: &str = "-newkey ed25519";
 const P256: &str = "-newkey ec -pkeyopt ec_paramgen_curve:P-256";
@@ -92,7 +92,7 @@ fn an_intermediate_with_a_changed_signature_or_past_its_end_vouches_for_nobody()
         issue()
     ));
     shell.refuses("clld cert verify --ca namesake.crt alice/host.crt", "no trusted CA signed");
-    let later = concat!("faketime -f +3d '", env!("CARGO_BIN_EXE_clld"), "' cert verify");
+    let later = format!("{} cert verify", clld_at("+3d"));
     shell.refuses(&format!("{later} --ca short.crt alice/host.crt"), "\"branch\" has expired");
     shell.ok(&format!("cat short.crt ca/ca.crt > both.crt; {later} --ca both.crt alice/host.crt"));
 }

@@ -20,8 +20,10 @@ const SERVER: &str =
     "--name server --mac 02:00:00:00:00:02 --ip 192.0.2.2/24 --dhcp-server 192.0.2.128/25";
 const LAPTOP: &str = "--name laptop --mac 02:00:00:00:00:03 --dhcp";
 
-/// Runs the real binary as it would have run two years ago.
-const EARLIER: &str = concat!("faketime -f -2y '", env!("CARGO_BIN_EXE_clld"), "'");
+/// The command that runs the real binary with its clock `offset` off.
+fn clld_at(offset: &str) -> String {
+    format!("{} '{}'", cll_lab::faketime::at(offset), env!("CARGO_BIN_EXE_clld"))
+}
 
 struct Shell(TempDir);
 

@@ -2,17 +2,17 @@
 
 use serde_json::Value;
 
-use crate::{ALICE, EARLIER, LAPTOP, Shell};
+use crate::{ALICE, LAPTOP, Shell, clld_at};
 
 const FIRST_RELEASE: &str =
     concat!(env!("CARGO_MANIFEST_DIR"), "/../../crates/host/tests/samples/v1");
 
 #[test]
 fn each_key_is_listed_once_with_its_state() {
-    let shell = Shell::new();
+    let (shell, earlier) = (Shell::new(), clld_at("-2y"));
     shell.ok(&format!(
-        "{EARLIER} cert ca --dir ca --name lab
-         {EARLIER} cert issue --ca ca --name old --mac 02:00:00:00:00:07 --slaac --out old
+        "{earlier} cert ca --dir ca --name lab
+         {earlier} cert issue --ca ca --name old --mac 02:00:00:00:00:07 --slaac --out old
          clld cert issue --ca ca {ALICE} --valid-for 30d --out alice
          clld cert issue --ca ca {LAPTOP} --out laptop; clld cert revoke --ca ca laptop"
     ));

@@ -1,4 +1,4 @@
-use crate::{ALICE, EARLIER, Shell};
+use crate::{ALICE, Shell, clld_at};
 
 #[test]
 fn only_the_dates_change_and_no_private_key_is_needed() {
@@ -23,10 +23,10 @@ fn only_the_dates_change_and_no_private_key_is_needed() {
 
 #[test]
 fn a_ca_is_replaced_even_after_it_has_expired() {
-    let shell = Shell::new();
+    let (shell, earlier) = (Shell::new(), clld_at("-2y"));
     shell.ok(&format!(
-        "{EARLIER} cert ca --dir old --name lab --valid-for 30d
-         for host in alice bob lost; do {EARLIER} cert issue --ca old {ALICE} --out $host; done
+        "{earlier} cert ca --dir old --name lab --valid-for 30d
+         for host in alice bob lost; do {earlier} cert issue --ca old {ALICE} --out $host; done
          clld cert revoke --ca old lost
          clld cert ca --dir new --name lab"
     ));

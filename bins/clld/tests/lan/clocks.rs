@@ -88,7 +88,8 @@ fn an_expired_peer_stays_refused_by_a_host_that_went_back_to_1970() {
     let mut site = Site::default();
     let [alice, bob, expired] = [1, 2, 3].map(|n| site.lan.add_host(n, 1500));
     // All begin two days ago, so only the saved time can show that one has ended.
-    let cert = |arguments: &str| alice.sh(&with_clock("-2d", &format!("{CLLD} cert {arguments}")));
+    let cert =
+        |arguments: &str| alice.sh(&format!("{} {CLLD} cert {arguments}", faketime::at("-2d")));
     cert("ca --dir ca --name lab");
     for (n, days) in [(1, 100), (2, 100), (3, 1)] {
         cert(&format!(

@@ -1,7 +1,7 @@
 //! `status` and `doctor` say what is wrong, and how to fix it.
 
 use crate::{
-    site::{set_clock, start_with_clock, with_clock},
+    site::{set_clock, start_with_clock},
     *,
 };
 
@@ -140,7 +140,7 @@ fn the_doctor_names_each_fix() {
         assert_has(&failure(&office.alice, DOCTOR), &["PROBLEM", expected]);
     }
     let office = Office::new();
-    let early = office.alice.sh(&with_clock("-9d", &format!("{CLLD} {DOCTOR} || true")));
+    let early = office.alice.sh(&format!("{} {CLLD} {DOCTOR} || true", faketime::at("-9d")));
     assert_has(&early, &["PROBLEM  clock", "set the clock"]);
 }
 

@@ -45,7 +45,7 @@ use std::{
 };
 
 use cll_lab::{
-    ip,
+    faketime, ip,
     lan::{Capture, Host, Lan, Process, wait_until},
     mac,
 };

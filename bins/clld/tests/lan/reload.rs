@@ -76,11 +76,11 @@ fn a_renewal_and_a_change_of_ca_lose_nothing() {
 #[test]
 fn a_bad_file_is_named_and_changes_nothing() {
     let office = Office::with(1500, |n| format!("--ip 10.0.0.{n}/24"));
-    let alice = &office.alice;
+    let (alice, later) = (&office.alice, faketime::at("+400d"));
     alice.sh(&format!(
         "cp host1/clld.toml both.toml; sed -i 's|, \"10.0.0.1/24\"||' host1/clld.toml; cp -rp host1 good
          {CLLD} cert ca --dir other --name other
-         faketime -f +400d {CLLD} cert issue --ca ca --name early --mac 02:00:00:00:00:01 --ip 192.0.2.1/24 --out early"
+         {later} {CLLD} cert issue --ca ca --name early --mac 02:00:00:00:00:01 --ip 192.0.2.1/24 --out early"
     ));
     let _busy = alice.within(|| TcpListener::bind("127.0.0.1:9107")).unwrap();
     let daemons = office.start();

@@ -1,5 +1,7 @@
 //! A LAN whose hosts are each certified in their own way.
 
+use cll_lab::faketime::{LIBRARY, OWN_SHM};
+
 use crate::*;
 
 #[derive(Default)]
@@ -38,12 +40,6 @@ impl Site {
 
 pub(crate) fn ip6(n: u8) -> IpAddr {
     format!("2001:db8::{n}").parse().unwrap()
-}
-
-/// A command under a clock that is `offset` off. Without a `/dev/shm` of its own, faketime fails on
-/// what an earlier process of the same id has left there.
-pub(crate) fn with_clock(offset: &str, command: &str) -> String {
-    format!("unshare --mount sh -c 'mount -t tmpfs none /dev/shm; faketime -f {offset} {command}'")
 }
 
 /// Starts a shell script in a mount namespace of its own, in which `/run` is the folder `run{n}`.
@@ -97,12 +93,9 @@ pub(crate) fn set_clock(host: &Host, offset: &str) {
 
 pub(crate) fn start_with_clock(host: &Host, offset: &str) -> Process {
     set_clock(host, offset);
-    // The library leaves files in /dev/shm when it is killed.
     let script = format!(
-        "mount -t tmpfs none /dev/shm
-         export FAKETIME_TIMESTAMP_FILE=$PWD/host{0}/clock FAKETIME_NO_CACHE=1 DONT_FAKE_MONOTONIC=1
-         LD_PRELOAD='/usr/$LIB/faketime/libfaketimeMT.so.1' \
-             exec {CLLD} run --dir host{0} --interface eth0",
+        "export FAKETIME_TIMESTAMP_FILE=$PWD/host{0}/clock FAKETIME_NO_CACHE=1 DONT_FAKE_MONOTONIC=1
+         exec {OWN_SHM} env LD_PRELOAD={LIBRARY} {CLLD} run --dir host{0} --interface eth0",
         host.n
     );
     let daemon = spawn_with_own_run(host, &script);

@@ -2,6 +2,8 @@
 
 use std::{fs, time::Instant};
 
+use cll_lab::faketime::{self, OWN_SHM};
+
 use crate::*;
 
 /// Whether `frame` is a client's DHCP message, and if so whether it is unicast.
@@ -143,10 +145,8 @@ fn a_client_that_boots_in_1970_gets_its_lease() {
     let (server, fixed) = (site.dhcp_server().started(), site.fixed(2, "").started());
     let _server = Server::Dnsmasq.start(&server, LONG);
     let mut laptop = site.dhcp_client(10);
-    laptop.start_with(
-        "LD_PRELOAD=$(faketime -m -f +0 printenv LD_PRELOAD) FAKETIME='@1970-01-02 00:00:00' \
-         FAKETIME_DONT_FAKE_MONOTONIC=1",
-    );
+    let clock = faketime::at("@1970-01-02 00:00:00");
+    laptop.start_program(&format!("exec {OWN_SHM} {clock} FAKETIME_DONT_FAKE_MONOTONIC=1 {CLLD}"));
     assert_has(&laptop.status()["warnings"].to_string(), &["1970"]);
     let (udhcpc, address) = Client::Udhcpc.lease(&laptop);
     assert_pings(&laptop, ip(2));

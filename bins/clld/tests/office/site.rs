@@ -176,12 +176,7 @@ impl Node {
     }
 
     pub(crate) fn start(&mut self) {
-        self.start_with("");
-    }
-
-    /// `environment` holds a shell's assignments.
-    pub(crate) fn start_with(&mut self, environment: &str) {
-        self.start_program(&format!("{environment} exec {CLLD}"));
+        self.start_program(&format!("exec {CLLD}"));
     }
 
     pub(crate) fn start_program(&mut self, program: &str) {

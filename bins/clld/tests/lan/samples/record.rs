@@ -1,7 +1,6 @@
 //! Makes the samples of today's formats.
 
 use super::*;
-use crate::site::with_clock;
 
 const OUT: &str = concat!(env!("CARGO_TARGET_TMPDIR"), "/samples");
 
@@ -32,8 +31,8 @@ const ENROL: &str = r#"
 fn enrol(lan: &mut Lan, files: &str) {
     let script = format!("export TZ=UTC; clld='{CLLD}'; cd '{files}'{ENROL}");
     fs::write(lan.folder().join("enrol"), script).unwrap();
-    let run = with_clock("\"2020-01-01 00:00:00\"", "sh -e enrol");
-    lan.add_host(99, 1500).sh(&format!("TZ=UTC {run}"));
+    let clock = faketime::at("2020-01-01 00:00:00");
+    lan.add_host(99, 1500).sh(&format!("TZ=UTC {clock} sh -e enrol"));
 }
 
 fn lease(server: &Host, laptop: &Host) {
