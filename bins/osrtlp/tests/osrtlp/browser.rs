@@ -73,9 +73,17 @@ impl<'a> Browser<'a> {
         self.call("/url", json!({ "url": url }));
     }
 
+    /// Activates a button or a link with the Enter key. A click aims at a place, and misses without
+    /// an error when a new notice moves the button at that moment.
     #[track_caller]
-    pub(crate) fn click(&self, selector: &str) {
-        self.act(selector, "click", json!({}));
+    pub(crate) fn press(&self, selector: &str) {
+        self.act(selector, "value", json!({ "text": "\u{e007}" }));
+    }
+
+    /// Ticks a checkbox with the space bar.
+    #[track_caller]
+    pub(crate) fn tick(&self, selector: &str) {
+        self.act(selector, "value", json!({ "text": " " }));
     }
 
     #[track_caller]
@@ -102,10 +110,10 @@ impl<'a> Browser<'a> {
         assert!(!page.as_str().unwrap().contains(text), "{page}");
     }
 
-    /// Clicks, and waits for the download `name`.
+    /// Presses a button or a link, and waits for the download `name`.
     #[track_caller]
     pub(crate) fn download(&self, selector: &str, name: &str) {
-        self.click(selector);
+        self.press(selector);
         let path = self.desk.path("downloads").join(name);
         wait_for(name, || fs::metadata(&path).ok().filter(|file| file.len() > 0));
     }

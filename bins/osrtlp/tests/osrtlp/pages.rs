@@ -12,7 +12,7 @@ fn authors_upload_and_the_instructor_grants_an_extension() {
     browser.screenshot("upload");
     browser.enter("[name=author]", MARKUP);
     browser.choose("[name=document]", "essay.txt");
-    browser.click("button");
+    browser.press("button");
     browser.shows("Received Late");
     browser.shows(MARKUP);
 
@@ -26,7 +26,7 @@ fn authors_upload_and_the_instructor_grants_an_extension() {
     browser.choose("[name=proof]", "essay.txt.osr");
     browser.choose("[name=document]", "essay.txt.work/frozen/essay.txt");
     desk.ok(&format!("{SOLVE} --for 100ms"));
-    browser.click("button");
+    browser.press("button");
     browser.shows("Received On time");
     browser.screenshot("receipt");
     browser.download("#receipt", "essay.txt.receipt");
@@ -34,13 +34,13 @@ fn authors_upload_and_the_instructor_grants_an_extension() {
 
     browser.open(&format!("{url}/admin"));
     browser.enter("[name=token]", desk.read("course/admin.token").trim());
-    browser.click("button");
+    browser.press("button");
     browser.shows("1 on time\n1 late");
     browser.shows(MARKUP);
     browser.screenshot("instructor");
     browser.enter("[name=author]", MARKUP);
     browser.enter("[name=deadline]", &in_seconds(3600).to_string());
-    browser.click("#extend");
+    browser.press("#extend");
     browser.shows("2 on time\n0 late");
     browser.until("document.images.length === 0");
 }
@@ -108,7 +108,7 @@ fn use_the_term(desk: &Desk, url: &str, name: &str) {
     browser.open(&format!("{url}/"));
     browser.shows("The program for Windows");
     browser.screenshot(&format!("{name}-assignments"));
-    browser.click("a[href$='essay2/']");
+    browser.press("a[href$='essay2/']");
     browser.shows("Hand in your work");
     browser.download("a[href$='osrtlp-windows.exe']", "osrtlp-windows.exe");
     browser.download("a[href$='puzzle.pem']", "puzzle.pem");
@@ -122,18 +122,18 @@ fn use_the_term(desk: &Desk, url: &str, name: &str) {
     desk.write("large.pdf", vec![b'x'; 3_000_000]);
     browser.enter("[name=token]", "0123");
     browser.choose("[name=document]", "large.pdf");
-    browser.click("form button");
+    browser.press("form button");
     browser.shows("Not handed in. The token is missing or wrong");
     browser.screenshot(&format!("{name}-refused"));
     browser.enter("[name=token]", &desk.tokens()["1119"]);
-    browser.click("form button");
+    browser.press("form button");
     browser.shows("Received On time");
     browser.shows("Wei Zhang (1119)");
     browser.shows("3 MB");
 
     browser.open(&format!("{url}/admin/"));
     browser.enter("[name=token]", desk.read("term/admin.token").trim());
-    browser.click("button");
+    browser.press("button");
     browser.shows("100 on time\n12 late\n1 file missing\n7 not handed in");
     browser.shows("Students 120 of 120");
     browser.screenshot(&format!("{name}-term"));
@@ -143,33 +143,33 @@ fn use_the_term(desk: &Desk, url: &str, name: &str) {
     let sorted = "Åberg,Baker,Çelik,de Vries,Haddad,Ito,Novák,O'Neill,Okafor,Zhang";
     assert_eq!(names.as_str().unwrap().replace("Ada ", ""), sorted);
 
-    browser.click("h2 a[href$='essay1/admin']");
+    browser.press("h2 a[href$='essay1/admin']");
     browser.shows("the server was up from the deadline on");
     browser.screenshot(&format!("{name}-assignment"));
     browser.enter("[name=search]", "wei ZHANG");
-    browser.click("#search");
+    browser.press("#search");
     browser.shows("Students 2 of 120");
     browser.download("#export", "Essay 1.zip");
     assert_eq!(
         desk.ok("unzip -qq -t downloads/Essay*; unzip -Z1 downloads/Essay* | wc -l").trim(),
         "113"
     );
-    browser.click("a[href$='status=missing']");
+    browser.press("a[href$='status=missing']");
     browser.shows("Students 7 of 120");
 
     browser.enter("[name=author]", "Wei Zhagn");
-    browser.click("#extend");
+    browser.press("#extend");
     browser.shows("the nearest names are \"Wei Zhang (1002)\", \"Wei Zhang (1119)\"");
     browser.enter("[name=author]", "");
     browser.enter("[name=deadline]", &in_seconds(366 * 86_400).to_string());
-    browser.click("#extend");
+    browser.press("#extend");
     browser.shows("check the year");
     browser.screenshot(&format!("{name}-confirm"));
-    browser.click("[name=confirm]");
-    browser.click("#extend");
+    browser.tick("[name=confirm]");
+    browser.press("#extend");
     browser.shows("112 on time\n0 late");
 
-    browser.click("#sign-out");
+    browser.press("#sign-out");
     browser.shows("For the instructor");
     browser.open(&format!("{url}/project/admin"));
     browser.shows("For the instructor");

@@ -58,7 +58,7 @@ fn a_refusal_by_nginx_is_named_as_such() {
     browser.open(&url);
     browser.enter("[name=author]", "Ada");
     browser.choose("[name=document]", "essay.txt");
-    browser.click("button");
+    browser.press("button");
     browser.shows("A proxy in front of the server refuses a file of this size");
     drop(server);
     solve(&url).line_after("the server is down, says the proxy in front of it");

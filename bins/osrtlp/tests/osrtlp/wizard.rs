@@ -16,7 +16,7 @@ fn start(browser: &Browser<'_>, file: &str, author: &str) {
     browser.choose("#document", file);
     browser.shows("Chosen: ");
     browser.enter("#author", author);
-    browser.click("#start");
+    browser.press("#start");
 }
 
 /// Opens the wizard and solves for `essay.txt` until there is some credit.
@@ -31,7 +31,7 @@ fn solving(desk: &Desk, browser: &Browser<'_>) -> Process {
 fn set_server(browser: &Browser<'_>, url: &str, token: &str) {
     browser.enter("#url", url);
     browser.enter("#token", token);
-    browser.click("#upload");
+    browser.press("#upload");
 }
 
 /// The content and the squarings of the only submission.
@@ -53,15 +53,15 @@ fn the_destination_outlasts_a_stop_another_document_and_a_restart() {
     set_server(&browser, &format!("http://{address}"), "");
     browser.shows(&will_upload);
 
-    browser.click("#stop");
+    browser.press("#stop");
     browser.shows("Not uploading while stopped");
     desk.ok("osrtlp verify osrtlp-work/*/essay.txt --dir course");
     browser.screenshot("wizard-stopped");
-    browser.click("#resume");
+    browser.press("#resume");
     browser.shows("The upload will be retried");
 
     desk.write("final.txt", "Final.");
-    browser.click("#other-document");
+    browser.press("#other-document");
     start(&browser, "final.txt", "Ada");
     browser.shows("File\nfinal.txt");
     browser.shows("The upload will be retried");
@@ -86,11 +86,11 @@ fn a_corrected_file_of_the_same_name_is_asked_about() {
     set_server(&browser, &format!("http://{address}"), "");
     desk.write("essay.txt", "Corrected, and longer.");
     for (answer, file) in [("#keep", "essay.txt, 10 bytes"), ("#replace", "essay.txt, 22 bytes")] {
-        browser.click("#other-document");
+        browser.press("#other-document");
         start(&browser, "essay.txt", "Ada");
         browser.shows("Which do you want to hand in?");
         browser.screenshot("wizard-question");
-        browser.click(answer);
+        browser.press(answer);
         browser.shows("Where to hand in");
         browser.shows(&format!("File\n{file}"));
     }
@@ -128,7 +128,7 @@ fn saved_work_is_found_by_its_content_and_handed_in_work_stays_on_time() {
     let desk = Desk::with_course(3600, SLOW, "");
     let ((server, url), browser) = (desk.serve(""), Browser::new(&desk));
     let gui = solving(&desk, &browser);
-    browser.click("#stop");
+    browser.press("#stop");
     browser.shows("Stopped");
     let verify = "osrtlp verify osrtlp-work/*/essay.txt --dir course --json";
     let credit = desk.json(verify, 0)["squarings"].as_u64().unwrap();
@@ -136,13 +136,13 @@ fn saved_work_is_found_by_its_content_and_handed_in_work_stays_on_time() {
 
     let gui = open(&desk, &browser);
     desk.ok("cp essay.txt 'essay (1).txt'");
-    browser.click("#other-document");
+    browser.press("#other-document");
     browser.shows("essay.txt by Ada");
     browser.screenshot("wizard-document");
     start(&browser, "essay (1).txt", "Eve");
     browser.shows("You began on this document as “Ada”");
-    browser.click("#keep");
-    browser.click("#other-document");
+    browser.press("#keep");
+    browser.press("#other-document");
     start(&browser, "essay (1).txt", "ADA");
     browser.shows("Where to hand in");
     set_server(&browser, &url, "");
@@ -153,7 +153,7 @@ fn saved_work_is_found_by_its_content_and_handed_in_work_stays_on_time() {
     drop((gui, server));
     let _gui = open(&desk, &browser);
     browser.shows("Handed in On time");
-    browser.click("#other-document");
+    browser.press("#other-document");
     start(&browser, "essay (1).txt", "ada");
     browser.shows("Handed in On time");
     browser.lacks("Late");
@@ -187,13 +187,13 @@ fn it_shows_the_file_and_the_name_saves_the_receipt_and_keeps_the_case_of_paths(
     desk.ok("cd downloads; osrtlp receipt essay.zip.receipt --trust ../course/ca.crt --document essay.zip");
 
     desk.write("project/src/main.c", "int main;");
-    browser.click("#other-document");
+    browser.press("#other-document");
     browser.choose("#folder", "project");
     browser.shows("Chosen: project.zip");
-    browser.click("#start");
+    browser.press("#start");
     browser.until("/Handed in On time[^]*project.zip/.test(document.body.innerText)");
     assert_eq!(desk.ok("unzip -Z1 osrtlp-work/*/project.zip"), "project/src/main.c\n");
-    browser.click("#quit");
+    browser.press("#quit");
     gui.ends_with(0);
 }
 
