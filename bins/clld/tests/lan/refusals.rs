@@ -64,6 +64,20 @@ fn a_wrong_interface_changes_nothing() {
 }
 
 #[test]
+fn setup_refuses_to_displace_the_operators_tc_rules() {
+    let office = Office::new();
+    office.alice.sh("tc qdisc add dev eth0 clsact
+              tc filter add dev eth0 egress prio 1 bpf da bytecode '1,6 0 0 0'");
+    // Setup wants systemd and the service's folder, and must not reach the real ones.
+    let setup = format!(
+        "for folder in /etc /run /var/lib; do mount -t tmpfs none $folder; done
+         mkdir -p /run/systemd/system; cp -rp host1 /etc/clld
+         ! {CLLD} setup --dry-run --interface eth0 2>&1"
+    );
+    assert_has(&office.alice.sh(&format!("unshare --mount sh -ec '{setup}'")), &["priority 1"]);
+}
+
+#[test]
 fn a_bridge_is_refused_since_its_ports_would_stay_open() {
     let office = Office::new();
     office.alice.sh("ip link add br0 type bridge; ip link set eth0 master br0");
