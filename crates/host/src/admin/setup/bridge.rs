@@ -113,7 +113,6 @@ fn with_bridge(handover: Handover, interface: &Interface, ports: &[String]) -> H
     ];
     Handover {
         release: release.concat(),
-
         restore: restore.concat(),
         pause: PauseSteps::default(),
         ..handover

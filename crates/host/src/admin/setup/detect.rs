@@ -86,23 +86,12 @@ impl Source {
 
     /// Restarts the DHCP client of `bridge`, which keeps its ports. `close` closes the LAN's port.
     pub(super) fn restart_dhcp(&self, bridge: &str, close: Step) -> Handover {
-        let mut plan = Handover { uses_dhcp: true, ..Handover::default() };
-        match self {
-            Self::NetworkManager { .. } => plan.activate = network_manager::restart_dhcp(bridge),
-            // While no lease can come: systemd 252 loses the address of one that comes at a restart.
-            Self::Networkd { .. } => {
-                plan.release = vec![close, Step::run(&["networkctl", "reconfigure", bridge])];
-            }
-            Self::Ifupdown { .. } => {
-                // The scripts would delete the bridge.
-                let commands = ["ifdown", "ifup"]
-                    .map(|program| [program, "--no-scripts", "--ignore-errors", bridge]);
-                plan.activate = commands.map(|command| Step::run(&command)).to_vec();
-                // A dhclient that got no lease through the daemon would wait minutes to ask again.
-                plan.restore = commands.map(|command| Step::attempt(&command)).to_vec();
-            }
-        }
-        plan
+        let plan = match self {
+            Self::NetworkManager { .. } => network_manager::restart_dhcp(bridge),
+            Self::Networkd { .. } => networkd::restart_dhcp(bridge, close),
+            Self::Ifupdown { .. } => ifupdown::restart_dhcp(bridge),
+        };
+        Handover { uses_dhcp: true, ..plan }
     }
 }
 

@@ -163,6 +163,18 @@ pub(super) fn plan(interface: &Interface, files: &[(PathBuf, String)]) -> Result
     })
 }
 
+/// It leaves out the scripts, which would delete the bridge.
+pub(super) fn restart_dhcp(bridge: &str) -> Handover {
+    let commands =
+        ["ifdown", "ifup"].map(|program| [program, "--no-scripts", "--ignore-errors", bridge]);
+    Handover {
+        activate: commands.map(|command| Step::run(&command)).to_vec(),
+        // A dhclient that got no lease through the daemon would wait minutes to ask again.
+        restore: commands.map(|command| Step::attempt(&command)).to_vec(),
+        ..Handover::default()
+    }
+}
+
 #[derive(Debug, Default)]
 struct NewStanzas {
     link_options: Vec<String>,

@@ -162,11 +162,12 @@ pub(super) fn plan_port(
 }
 
 /// NetworkManager restarts the client only if an IP setting changes. The change is not saved.
-pub(super) fn restart_dhcp(device: &str) -> Vec<Step> {
+pub(super) fn restart_dhcp(device: &str) -> Handover {
     let set_timeout = |seconds: i32| {
         Step::run(&["nmcli", "device", "modify", device, "ipv4.dhcp-timeout", &seconds.to_string()])
     };
-    vec![set_timeout(DHCP_TIMEOUT - 1), set_timeout(DHCP_TIMEOUT)]
+    let activate = vec![set_timeout(DHCP_TIMEOUT - 1), set_timeout(DHCP_TIMEOUT)];
+    Handover { activate, ..Handover::default() }
 }
 
 /// Fails unless the `profile` at `path` is for Wi-Fi or Ethernet.

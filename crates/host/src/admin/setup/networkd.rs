@@ -79,6 +79,12 @@ pub(super) fn plan_port(interface: &Interface, path: &Path, text: &str) -> Resul
     })
 }
 
+/// systemd 252 loses the address of a lease that comes during a restart, so `close` goes first.
+pub(super) fn restart_dhcp(bridge: &str, close: Step) -> Handover {
+    let release = vec![close, Step::run(&["networkctl", "reconfigure", bridge])];
+    Handover { release, ..Handover::default() }
+}
+
 fn parse(text: &str) -> Ini {
     Ini::parse(&text.replace("\\\r\n", " ").replace("\\\n", " "))
 }
