@@ -41,7 +41,7 @@ pub use error::Error;
 pub use findings::{Finding, Verdict};
 pub use folder::{config::policy::Setting, paths::Paths};
 #[doc(hidden)]
-pub use network::takeover::Hints;
+pub use network::survey::Hints;
 pub use network::takeover::keep_closed;
 
 // For the commands of `clld`. No part of the API.

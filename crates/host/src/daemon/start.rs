@@ -48,7 +48,8 @@ use crate::{
     metrics,
     network::{
         interface,
-        takeover::{self, Hints, Plan},
+        survey::{Hints, Survey},
+        takeover::Plan,
         wanted::Wanted,
     },
     threads::Supervisor,
@@ -124,11 +125,10 @@ impl Startup {
 
         let is_expected =
             config.interface.as_ref() == Some(&name) || env::var_os("NOTIFY_SOCKET").is_some();
-        let sought = takeover::identify(paths, &config, &hints, (&name, credentials.mac()))?;
-        let link = takeover::locate(paths, sought, is_expected)?;
-        let links = Netlink::open()?.links()?;
-        config.bridge =
-            takeover::find_bridge(paths, &config, &links, link.as_ref()).or(hints.bridge.clone());
+        let survey = Survey::new(&mut Netlink::open()?, paths, hints)?;
+        let sought = survey.identify(&config, &name, credentials.mac());
+        let link = survey.locate(sought, is_expected)?;
+        config.bridge = survey.bridge(&config, link.as_ref());
         if config.bridge.is_some() && !config.offload {
             fail!(
                 "`offload = false` would let a guest forge its MAC; take it out to serve a bridge"
@@ -138,8 +138,7 @@ impl Startup {
         let Some(lock) = paths.lock().transpose() else {
             fail!("a clld is running for {} already; see `clld status`", paths.config.display());
         };
-        link.iter()
-            .try_for_each(|link| takeover::check_layout(paths, &links, link, (&wanted, &hints)))?;
+        link.iter().try_for_each(|link| survey.check_layout(paths, link, &wanted))?;
         interface::check_ipv6(&config)?;
         let mtu = config.link_mtu.or(link.as_ref().map(|link| link.mtu)).unwrap_or(USUAL_MTU);
         config.protocol.link_mtu = interface::usable_mtu(&name, mtu, &wanted.addresses)?;

@@ -52,9 +52,12 @@ pub(crate) fn members<'a>(links: &'a [Link], link: &'a Link) -> impl Iterator<It
 }
 
 pub(crate) fn find_link(netlink: &mut Netlink, name: &str) -> Result<Link, Error> {
-    let links = netlink.links()?;
+    named(&netlink.links()?, name).cloned()
+}
+
+pub(super) fn named<'a>(links: &'a [Link], name: &str) -> Result<&'a Link, Error> {
     if let Some(link) = links.iter().find(|link| link.is_called(name)) {
-        return Ok(link.clone());
+        return Ok(link);
     }
     let ethernet = links.iter().filter(|link| link.mac.is_some()).take(16);
     let names: Vec<&str> = ethernet.map(|link| link.name.as_str()).collect();

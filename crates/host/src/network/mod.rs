@@ -1,10 +1,10 @@
 //! The kernel's side of the host: the raw interface, its guard, and the TAP in front of it.
 //!
-//! A [`takeover`] closes the raw interface and moves its addresses and routes to the TAP. From then
-//! on the [`reconciler`] compares the wanted state with the kernel's after every change.
-//! [`link_drift`] and [`tap_drift`] name each difference, and the reconciler repairs it or reports
-//! it as a finding. `doctor` runs the same comparisons and repairs nothing. [`release`] is the way
-//! back, from what the [`record`] on disk holds.
+//! A [`survey`] finds the raw interface, and a [`takeover`] closes it and moves its addresses and
+//! routes to the TAP. From then on the [`reconciler`] compares the wanted state with the kernel's
+//! after every change. [`link_drift`] and [`tap_drift`] name each difference, and the reconciler
+//! repairs it or reports it as a finding. `doctor` runs the same comparisons and repairs nothing.
+//! [`release`] is the way back, from what the [`record`] on disk holds.
 
 mod bindings;
 pub(crate) mod bridge_reconciler;
@@ -17,6 +17,7 @@ pub(crate) mod reconciler;
 pub(crate) mod record;
 pub(crate) mod release;
 mod repair_limit;
+pub(crate) mod survey;
 pub(crate) mod takeover;
 mod tap;
 pub(crate) mod tap_drift;

@@ -142,6 +142,11 @@ impl Record {
         self.interface == name || self.configured_name() == name
     }
 
+    /// `sought` without its MAC, if the interface on record shared its MAC with another.
+    pub(super) fn narrow<'a>(&self, sought: Identity<'a>) -> Identity<'a> {
+        Identity { mac: self.mac.and(sought.mac), ..sought }
+    }
+
     pub(crate) fn tap<'a>(&self, links: &'a [Link]) -> Option<&'a Link> {
         links.iter().find(|link| link.is_tap && link.alias == self.mark)
     }

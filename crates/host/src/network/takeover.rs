@@ -1,12 +1,10 @@
 //! Closing the raw interface, and moving its addresses and routes to the TAP.
 
 use cll_linux::{Link, Netlink, Settings, Tap};
-use cll_pki::Mac;
 use ipnet::IpNet;
 use tracing::warn;
 
 use super::{
-    bridge_reconciler::bridge_of,
     guard::{self, Member},
     interface::{self, Identity},
     link_reconciler::LinkReconciler,
@@ -42,97 +40,6 @@ pub(crate) struct Plan {
     was_protected: bool,
     /// The file holds a record that is not live, but would look so beside a new guard.
     has_misleading_record: bool,
-}
-
-/// What `clld setup` saw, and a daemon that starts before the network manager cannot see.
-#[doc(hidden)] // no part of the API
-#[derive(Debug, Default)]
-pub struct Hints {
-    /// The bridge that the interface is a port of.
-    pub bridge: Option<String>,
-    /// The interface is a bond or a VLAN, so an adapter with its MAC must not be taken for it.
-    pub is_stacked: bool,
-}
-
-/// How to recognise the interface that the administrator calls `name`.
-pub(crate) fn identify<'a>(
-    paths: &Paths,
-    config: &Config,
-    hints: &Hints,
-    (name, certified): (&'a str, Mac),
-) -> Result<Identity<'a>, Error> {
-    let links = Netlink::open()?.links()?;
-    let named = links.iter().find(|link| link.is_called(name));
-    let mac = if hints.is_stacked {
-        None
-    } else if hints.bridge.is_some() || find_bridge(paths, config, &links, named).is_some() {
-        // The certified MAC is the bridge's, which may have it from any of its ports.
-        Record::load(paths)
-            .ok()
-            .flatten()
-            .filter(|record| record.is_for(name))
-            .and_then(|record| record.mac)
-    } else {
-        Some(certified.0)
-    };
-    Ok(Identity { name, mac, index: None })
-}
-
-/// Finds the interface that the administrator has named. `None` if it is absent and the daemon is
-/// to wait for it, which it does if the name `is_expected` or on record.
-pub(crate) fn locate(
-    paths: &Paths,
-    sought: Identity<'_>,
-    is_expected: bool,
-) -> Result<Option<Link>, Error> {
-    let (mut netlink, name) = (Netlink::open()?, sought.name);
-    let record = Record::load(paths).ok().flatten().filter(|record| record.is_for(name));
-    let links = netlink.links()?;
-    let named = interface::find_link(&mut netlink, name);
-    let link = match named {
-        Ok(link) if link.mac.is_none() => Some(link),
-        named if !is_expected && record.is_none() => Some(named?),
-        _ => identity(sought, record.as_ref()).find(&links).cloned(),
-    };
-    if let Some(link) = &link {
-        interface::check_kind(&links, link, bridge_of(&links, link).map(|bridge| &*bridge.name))?;
-    }
-    Ok(link)
-}
-
-/// The name of the bridge on which the TAP has or gets the place of `link`: the one in the config,
-/// the one that `link` is a port of, or the one on record. At a boot it may not exist yet.
-pub(crate) fn find_bridge(
-    paths: &Paths,
-    config: &Config,
-    links: &[Link],
-    link: Option<&Link>,
-) -> Option<String> {
-    let above = link.and_then(|link| bridge_of(links, link)).map(|bridge| bridge.name.clone());
-    config.bridge.clone().or(above).or_else(|| Record::load(paths).ok()??.bridge)
-}
-
-/// Checks the MAC of `link`, or that of its bridge. A bridge that was served before, or that setup has
-/// checked, is given the certified MAC instead, since without its port it may have another.
-pub(crate) fn check_layout(
-    paths: &Paths,
-    links: &[Link],
-    link: &Link,
-    (wanted, hints): (&Wanted, &Hints),
-) -> Result<(), Error> {
-    interface::check_kind(links, link, wanted.bridge.as_deref())?;
-    let Some(name) = &wanted.bridge else { return interface::check_mac(paths, link, wanted.mac) };
-    let is_known = hints.bridge == wanted.bridge
-        || Record::load(paths).ok().flatten().is_some_and(|record| record.bridge == wanted.bridge);
-    let Some(bridge) = links.iter().find(|link| link.is_called(name) && !is_known) else {
-        return Ok(());
-    };
-    interface::check_bridge(bridge).and(interface::check_mac(paths, bridge, wanted.mac))
-}
-
-fn identity<'a>(sought: Identity<'a>, earlier: Option<&Record>) -> Identity<'a> {
-    let shares_mac = earlier.is_some_and(|record| record.mac.is_none());
-    Identity { mac: sought.mac.filter(|_| !shares_mac), ..sought }
 }
 
 impl Plan {
@@ -171,7 +78,7 @@ impl Plan {
         }
 
         let mut record = on_disk.clone().unwrap_or_else(|| {
-            let mut record = Record::new(identity(sought, stale.as_ref()));
+            let mut record = Record::new(stale.as_ref().map_or(sought, |it| it.narrow(sought)));
             record.was_up = link.is_none_or(|link| link.is_up);
             record.had_qdisc = guard.has_qdisc && !guard.is_on;
             record.is_from_boot = stale.is_some();

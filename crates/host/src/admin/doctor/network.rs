@@ -14,7 +14,9 @@ use crate::{
         bridge_reconciler::bridge_of,
         firewall, guard, interface,
         link_drift::{self, LinkDrift, LinkState},
-        record, takeover, tap_drift,
+        record,
+        survey::{Hints, Survey},
+        tap_drift,
         wanted::Wanted,
     },
 };
@@ -38,12 +40,8 @@ pub(super) fn check(checkup: &mut Checkup<'_>, mut host: Host, name: Option<&str
         ),
     }
     if let Some(config) = &mut host.config {
-        config.bridge = takeover::find_bridge(
-            checkup.paths,
-            config,
-            &netlink.links().unwrap_or_default(),
-            Some(&link),
-        );
+        let survey = Survey::new(&mut netlink, checkup.paths, Hints::default());
+        config.bridge = checkup.require("interface", survey)?.bridge(config, Some(&link));
     }
     let compared = guard_and_mac(checkup, &mut netlink, &link, &host);
     checkup.require("guard", compared);
