@@ -13,6 +13,8 @@ pub(crate) fn await_encapsulation(from: &Host, to: &Host, wanted: &str) {
         assert_pings(from, ip(to.n));
         status(from)["peers"][0]["encapsulation"] == wanted
     });
+    // The pings may have gone in Ethernet frames, which their flow keeps to until it has paused.
+    thread::sleep(Duration::from_millis(100));
 }
 
 /// Alice's datagrams, as they reach Bob during `traffic`.

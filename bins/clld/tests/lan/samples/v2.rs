@@ -99,7 +99,8 @@ fn a_datagram_is_unwrapped_and_todays_have_its_headers() {
     // All but the source port and the checksum, up to the key id of the sealed frame.
     let headers = |frame: &[u8]| [&frame[..54], &frame[56..60], &frame[62..80]].concat();
     let is_alike = |new: &Vec<u8>| new.len() == old.len() && headers(new) == headers(&old);
-    assert!(capture.finish_as_sent().iter().any(is_alike));
+    let sent = capture.finish_as_sent();
+    assert!(sent.iter().any(is_alike), "{sent:02x?}");
 
     // Its keys are gone, which Bob can tell only from the sealed frame inside.
     let before = dropped(bob, "unknown_keys");
