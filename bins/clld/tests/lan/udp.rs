@@ -120,6 +120,28 @@ fn the_source_port_follows_the_flow_and_dscp_is_copied_until_a_reload_says_other
 }
 
 #[test]
+fn broadcasts_keep_no_other_flow_out_of_udp() {
+    let office = Office::new();
+    let (alice, bob) = (&office.alice, &office.bob);
+    let _daemons = office.start();
+    await_encapsulation(alice, bob, "udp");
+    let listener = udp_socket(bob, ip(2).into(), 9);
+    let socket = udp_socket(alice, ip(1).into(), 0);
+    socket.set_broadcast(true).unwrap();
+    let frames = datagrams(&office, || {
+        // Each port is a flow of its own.
+        for port in 1000..1200 {
+            socket.send_to(b"to all", (ip(255), port)).unwrap();
+        }
+        for _ in 0..20 {
+            udp_socket(alice, ip(1).into(), 0).send_to(&[0; 500], (ip(2), 9)).unwrap();
+            receive(&listener);
+        }
+    });
+    assert_eq!(frames.iter().filter(|frame| frame.len() > 500).count(), 20);
+}
+
+#[test]
 fn an_outsiders_datagram_brings_no_plaintext_in() {
     let mut office = Office::new();
     let eve = office.add_eavesdropper();

@@ -7,6 +7,7 @@ use cll_linux::{
     datagram::{self, Label},
     offload::Segmenter,
 };
+use cll_pki::Mac;
 use cll_proto::{
     HEADROOM, OVERHEAD,
     fast_path::{FastPath, Sealer},
@@ -67,7 +68,7 @@ struct Plan {
     label: Option<Label>,
 }
 
-/// Which flows have to keep to Ethernet, and until when.
+/// Which flows have to keep to Ethernet, and until when. Flows in one bucket share that time.
 #[derive(Debug)]
 struct Planner {
     ethernet_until: Box<[Duration; FLOW_BUCKETS]>,
@@ -93,8 +94,10 @@ impl Planner {
                 label: Some(Label { source_port: flow.source_port(), dscp }),
             };
         }
-        // A TCP stream may never pause, and puts its segments back in order.
-        if !flow.is_tcp {
+        // A TCP stream may never pause, and puts its segments back in order. A flow to a group never
+        // uses UDP, and would only hold back the others in its bucket.
+        let is_unicast = segments.frame().first_chunk().is_some_and(|&to| Mac(to).is_unicast());
+        if is_unicast && !flow.is_tcp {
             *until = now + PAUSE_BEFORE_UDP;
         }
         Plan { max_len, label: None }
