@@ -364,7 +364,9 @@ fn only_staff_reach_the_database_from_their_first_packet_until_they_are_revoked(
     staff.sh(&format!("ip neighbour replace {} lladdr {} dev cll0", ip(1), mac(1)));
     send(&staff, 3, "first", 5432);
     assert_eq!(receive(&database), b"first");
-    assert_eq!(status(alice)["peers"][0]["groups"][0], "staff");
+    // Bob may have connected by himself.
+    let is_staff = |peer: &Value| peer["name"] == "host3" && peer["groups"][0] == "staff";
+    assert!(status(alice)["peers"].as_array().unwrap().iter().any(is_staff));
 
     // `observe` lets forgeries through, but none that the rule would take for a member's.
     assert_pings(bob, ip(1));
